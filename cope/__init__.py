@@ -1,0 +1,25 @@
+"""What would a policy earn, given only confounded logs of another policy?
+
+Names are imported on first use, so that `import cope` and `cope --help` are quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cope.api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("cope-ope")
+    if name.startswith("_") and name != "__all__":
+        raise AttributeError(f"module 'cope' has no attribute {name!r}")
+    api = import_module("cope.api")
+    if name not in {*api.__all__, "__all__"}:
+        raise AttributeError(f"module 'cope' has no attribute {name!r}")
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return list(import_module("cope.api").__all__)

@@ -1,0 +1,79 @@
+"""The two linear systems of a Markov chain: its visits, and its values."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import bicgstab, splu
+
+from cope.core.arrays import Array
+from cope.errors import SolverError
+
+DENSE_STATES = 200
+ITERATIONS = 400
+"""Chains that need more mix slowly. Those tend to be banded, and so cheap to factorise."""
+
+
+class Chain:
+    """A = I − P + duration·e_pinᵀ, for transitions P that may lose mass.
+
+    For a sum of rewards P is discounted, terminations leave it, and there is no pin. Then
+    visits(start) is the expected visits and values(r) the value function.
+
+    For an average, visits(e_pin) is the stationary distribution, and values(r) solves the Poisson
+    equation with the average reward as its entry at `pin`. The chain may be periodic.
+    """
+
+    def __init__(
+        self, transitions: Any, pin: int | None = None, duration: Array | None = None
+    ) -> None:
+        size = transitions.shape[0]
+        column = np.ones(size) if duration is None else duration
+        self._matrix: Any
+        if size <= DENSE_STATES:
+            self._matrix = np.eye(size) - transitions.toarray()
+            if pin is not None:
+                self._matrix[:, pin] += column
+        else:
+            self._matrix = sparse.eye_array(size, format="csr") - transitions.tocsr()
+            if pin is not None:
+                places = (column, np.full(size, pin), np.arange(size + 1))
+                self._matrix += sparse.csr_array(places, (size, size))
+
+    def visits(self, start: Array) -> Array:
+        """Solve Aᵀν = start."""
+        return self._solve(start, transposed=True)
+
+    def values(self, reward: Array) -> Array:
+        """Solve A h = reward."""
+        return self._solve(reward, transposed=False)
+
+    def _solve(self, right: Array, *, transposed: bool) -> Array:
+        matrix = self._matrix.T if transposed else self._matrix
+        try:
+            if isinstance(matrix, np.ndarray):
+                return np.asarray(
+                    linalg.lu_solve(self._dense, right, int(transposed), check_finite=False)
+                )
+            if "_sparse" not in vars(self):
+                # Starting from zero, BiCGSTAB breaks down on a right side with one entry.
+                guess = np.full(len(right), np.abs(right).mean())
+                with np.errstate(all="ignore"):
+                    answer, _ = bicgstab(matrix, right, guess, rtol=1e-11, maxiter=ITERATIONS)
+                    if np.linalg.norm(matrix @ answer - right) <= 1e-9 * np.linalg.norm(right):
+                        return np.asarray(answer)
+            return np.asarray(self._sparse.solve(right, "T" if transposed else "N"))
+        except RuntimeError as error:
+            raise SolverError(f"The policy's chain has no unique solution: {error}") from None
+
+    @cached_property
+    def _dense(self) -> tuple[Array, Array]:
+        factors, pivots, singular = linalg.lapack.dgetrf(self._matrix)
+        if singular:
+            raise RuntimeError("its matrix is singular.")
+        return factors, pivots
+
+    @cached_property
+    def _sparse(self) -> Any:
+        return splu(self._matrix.tocsc())

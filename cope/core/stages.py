@@ -1,0 +1,152 @@
+"""The contract of the three estimating stages: ratio → gram → solve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+
+from cope.core.arrays import Array
+from cope.core.criteria import Criterion
+from cope.core.tally import Tally
+from cope.errors import InputError
+
+Penalty = float | Literal["auto"]
+
+
+def check_penalty(C: object) -> Penalty:
+    """C as a float, or "auto"."""
+    if C == "auto":
+        return "auto"
+    if isinstance(C, bool) or not isinstance(C, Real) or not 0 <= float(C) < np.inf:
+        raise InputError(f"C must be 'auto' or a number that is not negative, but it is {C!r}.")
+    return float(C)
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Which policy is to be valued, and how."""
+
+    target: Array
+    """π_e[state, action, confounder]."""
+    criterion: Criterion = field(default_factory=Criterion)
+    behavior: Array | None = None
+    """π_b[state, action, confounder], if it is known."""
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """What an interval should promise."""
+
+    level: float = 0.95
+    outcome_range: tuple[float, float] | None = None
+    """The least and greatest outcome that an unlogged action could have."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.level, Real) or not 0 < self.level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}.")
+        ends = self.outcome_range
+        if ends is not None and not (len(ends) == 2 and -np.inf < ends[0] <= ends[1] < np.inf):
+            raise InputError(f"outcome_range must be (least, greatest), but it is {ends!r}.")
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A warning: its cause and its remedy."""
+
+    kind: str
+    text: str
+    withholds_verdict: bool = False
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a stage found on the way. Later stages add to it."""
+
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
+    concerns: tuple[Concern, ...] = ()
+
+    def plus(self, *concerns: Concern | None, **diagnostics: float) -> "Notes":
+        figures = {name: float(figure) for name, figure in diagnostics.items()}
+        return Notes({**self.diagnostics, **figures}, (*self.concerns, *filter(None, concerns)))
+
+
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """The ratio stage's output."""
+
+    d: Array
+    """The target's visits to each state, over the log's share of rows in that state."""
+    weights: Array
+    """dβ for each group."""
+    notes: Notes
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """The gram stage's output: all that a solver needs and that does not depend on C."""
+
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A confidence interval and its parts. NaN for an estimator that has none."""
+
+    lower: float = np.nan
+    upper: float = np.nan
+    std_error: float = np.nan
+    bias_bound: float = np.nan
+    unlogged_below: float = np.nan
+    unlogged_above: float = np.nan
+    """How far each end was moved for actions that the log does not show."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The solve stage's output."""
+
+    value: float
+    weights: Array
+    """The weight of a row of each group, so that mean(W·R) is the value."""
+    notes: Notes
+    interval: Interval = Interval()
+
+
+class RatioMethod(Protocol):
+    def ratio(self, tally: Tally, question: Question) -> Ratio: ...
+
+
+class Features(Protocol):
+    def gram(
+        self, tally: Tally, question: Question, ratio: Any, confidence: Confidence
+    ) -> Gram: ...
+
+
+class Solver(Protocol):
+    reads_penalty: ClassVar[bool]
+    """False if C changes nothing, so that a new C keeps the cached result."""
+
+    def solve(self, tally: Tally, gram: Any, C: Penalty) -> Estimate: ...
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A choice of method for each stage. Equal choices share their cached artifacts."""
+
+    name: str
+    ratio: RatioMethod
+    features: Features
+    solver: Solver
+
+
+def weighted_estimate(tally: Tally, weights: Array, notes: Notes) -> Estimate:
+    """τ = (1/n) Σ W_i R_i, with the diagnostics that any weights have."""
+    total, squares = tally.count @ np.abs(weights), tally.count @ weights**2
+    notes = notes.plus(
+        effective_rows=total**2 / squares if squares else 0.0,
+        mean_weight=tally.count @ weights / tally.rows,
+        largest_weight=np.abs(weights).max(),
+    )
+    return Estimate(tally.mean(weights), weights, notes)

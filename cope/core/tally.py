@@ -1,0 +1,150 @@
+"""A log reduced to its distinct rows. Every stage after loading reads this and nothing else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cope.core.arrays import Array, sum_by
+
+Label = str | int | float | bool
+
+UNKNOWN = -1
+"""The next state of a row after which the log says nothing."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The user's names for what the arrays number."""
+
+    state_columns: tuple[str, ...]
+    states: tuple[tuple[Label, ...], ...]
+    """One tuple per state, with an entry for each of `state_columns`."""
+    actions: tuple[Label, ...]
+    confounders: tuple[Label, ...] = ("none",)
+
+    def describe(self, state: int) -> str:
+        """A state as the user would write it."""
+        values = self.states[state]
+        if len(values) == 1:
+            return repr(values[0])
+        return ", ".join(f"{n}={v!r}" for n, v in zip(self.state_columns, values, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Which trajectory each row came from. Very many trajectories share a block."""
+
+    block: Array
+    group: Array
+    count: Array
+    excess: Array
+    """The sum of (reward − the group's mean reward)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Rows that agree in all but their reward form a *group*. Arrays have one entry per group."""
+
+    labels: Labels
+    state: Array
+    action: Array
+    next_state: Array
+    terminated: Array
+    count: Array
+    starts: Array
+    """How many of the group's rows open an episode."""
+    reward: Array
+    """The mean reward."""
+    scatter: Array
+    """The sum of squared deviations from that mean."""
+    posterior: Array
+    """φ[group, u]. A single column of ones if nothing is known of the confounder."""
+    extremes: Array
+    """The least and greatest reward, of continuing rows ([0]) and of terminated rows ([1])."""
+    blocks: Blocks
+    successions: Array
+    """A sample of (group, the group of the trajectory's next row)."""
+    uses_next_state: bool = True
+    """Whether the posterior is conditioned on the next state."""
+    target: Array | None = None
+    """π[group, action], if the log has target columns."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of states, actions and confounder values."""
+        return len(self.labels.states), len(self.labels.actions), self.posterior.shape[1]
+
+    @cached_property
+    def rows(self) -> float:
+        return float(self.count.sum())
+
+    @cached_property
+    def cell(self) -> Array:
+        """Each group's (state, action) pair, as state × actions + action."""
+        cell: Array = self.state.astype(np.intp) * self.shape[1] + self.action
+        return cell
+
+    @cached_property
+    def expected(self) -> Array:
+        """The expected number of each group's rows with U = u."""
+        expected: Array = self.count[:, None] * self.posterior
+        return expected
+
+    @cached_property
+    def support(self) -> Array:
+        """N[s, a, u] = Σ φ_i(u) over the rows of (s, a)."""
+        return self.by_cell(self.expected)
+
+    @cached_property
+    def visits(self) -> Array:
+        """The number of rows in each state."""
+        return sum_by(self.state, self.count, self.shape[0])
+
+    @property
+    def is_confounded(self) -> bool:
+        """Whether the log says anything of a confounder."""
+        return self.shape[2] > 1
+
+    def by_cell(self, values: Array) -> Array:
+        """Sum per-group values into an array [s, a, ...]."""
+        states, actions, _ = self.shape
+        sums = sum_by(self.cell, values, states * actions)
+        return sums.reshape(states, actions, *values.shape[1:])
+
+    def at_cell(self, table: Array) -> Array:
+        """Look up each group's entry in an array [s, a, ...]."""
+        return table.reshape(-1, *table.shape[2:]).take(self.cell, axis=0)
+
+    def mean(self, weights: Array) -> float:
+        """(1/n) Σ W_i R_i, for one weight per group."""
+        return float((weights * self.count) @ self.reward) / self.rows
+
+
+T = TypeVar("T")
+
+
+def per_log(function: Callable[[Tally], T]) -> Callable[[Tally], T]:
+    """Compute `function` once for each tally, however many policies are evaluated."""
+
+    @wraps(function)
+    def remembered(tally: Tally) -> T:
+        memory: dict[Any, T] = vars(tally).setdefault("_per_log", {})
+        if remembered not in memory:
+            memory[remembered] = function(tally)
+        return memory[remembered]
+
+    return remembered
+
+
+@per_log
+def without_confounder(tally: Tally) -> Tally:
+    """The same groups, with all that is known of the confounder forgotten."""
+    return replace(
+        tally,
+        labels=replace(tally.labels, confounders=("none",)),
+        posterior=np.ones((len(tally.count), 1)),
+        uses_next_state=True,
+    )

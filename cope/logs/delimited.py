@@ -1,0 +1,108 @@
+"""CSV files as people save them: any common separator, a title, blank rows, stray spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cope.errors import InputError
+from cope.logs.sheet import Sheet, heading_key
+
+SEPARATORS = ",;\t|"
+HEAD_LINES = 50
+"""The header must stand within this many lines of the top."""
+BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+
+
+def read_delimited(path: Path, expected: Collection[str]) -> Sheet:
+    """Read every column as text. The header is the line with the most `expected` headings."""
+    with _open(path) as file:
+        head = list(islice(file, HEAD_LINES))
+    if not "".join(head).strip():
+        raise InputError(f"{path} is empty.")
+    separator, skipped, headings = _find_header(head, expected)
+
+    def records() -> Iterator[tuple[int, list[str]]]:
+        with _open(path) as file:
+            reader = csv.reader(islice(file, skipped + 1, None), delimiter=separator)
+            for record in reader:
+                if "".join(record).strip():
+                    yield skipped + 1 + reader.line_num, record
+
+    places = [str(place) for place in range(len(headings))]
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(skip_rows=skipped + 1, column_names=places),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda r: (
+                    "error" if r.text.strip(separator + " \t") else "skip"
+                ),
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        raise _explain(path, records(), len(headings), error) from None
+    table = _tidy(table).rename_columns([heading.strip() for heading in headings])
+    comma = separator != "," and re.search(r"\d,\d", "".join(head[skipped + 1 :])) is not None
+    return Sheet(table, str(path), lambda row: next(islice(records(), row, None))[0], comma)
+
+
+def _open(path: Path) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.input_stream(str(path)), encoding="utf-8-sig", newline="")
+
+
+def _find_header(head: list[str], expected: Collection[str]) -> tuple[str, int, list[str]]:
+    """The separator, the number of lines above the header, and the headings."""
+    candidates = [
+        (separator, number, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        for number, line in enumerate(head)
+        for separator in SEPARATORS
+        if line.strip()
+    ]
+    return max(
+        candidates,
+        key=lambda found: (
+            sum(heading_key(field) in expected for field in found[2]),
+            sum(bool(field.strip()) for field in found[2]),
+        ),
+    )
+
+
+def _tidy(table: pa.Table) -> pa.Table:
+    """Trim each cell, drop rows with nothing in them, and turn blanks into nulls."""
+    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
+    for place, column in enumerate(columns):
+        blank = pc.is_in(column, pa.array(BLANKS))
+        if pc.any(blank).as_py():
+            columns[place] = pc.if_else(blank, None, column)
+    table = pa.table(columns, names=table.column_names)
+    return table if pc.all(filled).as_py() else table.filter(filled)
+
+
+def _explain(
+    path: Path, records: Iterator[tuple[int, list[str]]], width: int, error: Exception
+) -> InputError:
+    empty = True
+    for line, record in records:
+        empty = False
+        if len(record) != width:
+            cause = (
+                "The file may be cut short."
+                if len(record) < width
+                else "A value that contains the separator needs quotes."
+            )
+            return InputError(
+                f"{path}, line {line}: {len(record)} fields, but the header has {width}. {cause}"
+            )
+    return InputError(f"{path} has a header but no rows." if empty else f"{path}: {error}")

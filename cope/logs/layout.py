@@ -1,0 +1,135 @@
+"""How to read a log: the user's options, and the role that each column plays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cope.errors import InputError, listing, unknown
+from cope.logs.sheet import Sheet, heading_key
+
+SINGLE = ("trajectory", "step", "action", "reward", "terminated")
+SEVERAL = ("next_state", "state", "posterior", "draw", "proxy", "target")
+_CHOICES = {
+    "ends": ("terminal", "cut"),
+    "outcome": ("step", "final"),
+    "dates": ("day-first", "month-first"),
+    "posterior_uses_next_state": (True, False),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The options of `cope.evaluate` that say how a log is to be read."""
+
+    columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    numeric: Sequence[str] = ()
+    ends: str | None = None
+    outcome: str | None = None
+    dates: str | None = None
+    posterior_uses_next_state: bool | None = None
+
+    def __post_init__(self) -> None:
+        for option, choices in _CHOICES.items():
+            if getattr(self, option) not in (None, *choices):
+                raise unknown(f"value of {option}", getattr(self, option), choices)
+        for role in self.columns:
+            if role not in SINGLE + SEVERAL:
+                raise unknown("column role", role, SINGLE + SEVERAL)
+        if self.outcome == "final" and self.ends == "cut":
+            raise InputError("A final outcome means that trajectories ended, but ends is 'cut'.")
+
+    def named(self, role: str) -> list[str]:
+        """The headings that the user gave to a role."""
+        return as_list(self.columns.get(role, ()))
+
+    @property
+    def expected(self) -> set[str]:
+        """The headings by which to recognise a header line."""
+        own = {heading_key(heading) for role in self.columns for heading in self.named(role)}
+        return {*SINGLE, *SEVERAL, *own}
+
+
+Roles = dict[str, list[str]]
+"""For every role, its headings as the table spells them."""
+
+
+def as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def suffix(heading: str, role: str) -> str:
+    """`Low` for the heading `posterior_Low`, and the heading itself if it has no such prefix."""
+    if heading_key(heading).startswith(role + "_"):
+        return heading.strip()[len(role) + 1 :].strip()
+    return heading.strip()
+
+
+def find_heading(sheet: Sheet, name: str) -> str:
+    """The table's own spelling of a heading."""
+    headings: list[str] = sheet.table.column_names
+    found = [h for h in headings if h == name] or [
+        h for h in headings if heading_key(h) == heading_key(name)
+    ]
+    if not found:
+        raise InputError(f"{sheet.name} has no column {name!r}. It has {listing(headings, 30)}.")
+    if len(found) > 1:
+        raise InputError(f"{sheet.name} has {len(found)} columns named {name!r}.")
+    return found[0]
+
+
+def assign_roles(sheet: Sheet, layout: Layout) -> Roles:
+    """Give each role the user's headings, or else the columns with its standard name."""
+    roles = {
+        role: [find_heading(sheet, name) for name in layout.named(role)]
+        for role in SINGLE + SEVERAL
+    }
+    taken = [heading for headings in roles.values() for heading in headings]
+    for heading in taken:
+        if taken.count(heading) > 1:
+            raise InputError(f"The column {heading!r} is given more than one role.")
+    for heading in sheet.table.column_names:
+        key = heading_key(heading)
+        for role in SINGLE + SEVERAL:
+            fits = key == role or (role in SEVERAL and key.startswith(role + "_"))
+            if fits and role not in layout.columns and heading not in taken:
+                roles[role].append(find_heading(sheet, heading))
+    _check_roles(sheet, roles)
+    if "next_state" not in layout.columns:
+        roles["next_state"] = _paired(sheet, roles)
+    return roles
+
+
+def _check_roles(sheet: Sheet, roles: Roles) -> None:
+    needed = ["state", "action", "reward"]
+    if not roles["next_state"]:
+        needed += ["trajectory", "step"]
+    for role in needed:
+        if not roles[role]:
+            why = "" if role in needed[:3] else ", which a log without next_state needs"
+            raise InputError(
+                f"{sheet.name} has no {role!r} column{why}. Its columns are "
+                f"{listing(sheet.table.column_names, 30)}. To use one of them, pass "
+                f"--column {role}=NAME, or columns={{{role!r}: 'NAME'}} in Python."
+            )
+    for role in SINGLE:
+        if len(roles[role]) > 1 and role != "trajectory":
+            raise InputError(f"{sheet.name} has several {role} columns: {listing(roles[role])}.")
+    if roles["next_state"] and len(roles["next_state"]) != len(roles["state"]):
+        raise InputError(
+            f"{sheet.name} has the state columns {listing(roles['state'])} but the next-state "
+            f"columns {listing(roles['next_state'])}. Each state column needs one of its own."
+        )
+    if roles["posterior"] and roles["draw"]:
+        raise InputError(f"{sheet.name} has both posterior and draw columns. Keep one kind.")
+
+
+def _paired(sheet: Sheet, roles: Roles) -> list[str]:
+    """The next-state columns, in the order of the state columns that they continue."""
+    if len(roles["next_state"]) < 2:
+        return roles["next_state"]
+    following = {heading_key(suffix(h, "next_state")): h for h in roles["next_state"]}
+    following.setdefault("state", following.get("next_state", ""))
+    paired = [following.get(heading_key(suffix(h, "state")), "") for h in roles["state"]]
+    if "" in paired:
+        lonely = roles["state"][paired.index("")]
+        raise InputError(f"{sheet.name} has no next-state column that matches {lonely!r}.")
+    return paired

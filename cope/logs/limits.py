@@ -1,0 +1,8 @@
+"""The largest problems that cope accepts."""
+
+STATES = 200_000
+ACTIONS = 256
+CONFOUNDERS = 32
+ACTIONS_BY_CONFOUNDERS = 1_024
+TABLE = 40_000_000
+"""States × actions × confounder values²: the size of the Gram blocks."""

@@ -1,0 +1,168 @@
+"""Turn a user's policy into probabilities π[state, action, confounder]."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+
+from cope.core.arrays import Array, normalise, sum_by
+from cope.core.tally import UNKNOWN, Labels, Tally
+from cope.errors import InputError, listing
+from cope.logs.labels import positions
+from cope.logs.numbers import sums_to_one
+from cope.logs.policy_table import read_policy_table
+
+
+def policy_array(policy: Any, tally: Tally, name: str, headings: Mapping[str, str]) -> Array:
+    """Resolve a table, callable or array; or the log's target columns if `policy` is None.
+
+    `headings` maps the log's headings to their roles, so that a table may share them.
+    """
+    if policy is None:
+        return _from_columns(tally)
+    if isinstance(policy, np.ndarray):
+        table = _from_array(policy, tally.labels, name)
+    elif callable(policy):
+        table = _from_callable(policy, tally, name)
+    else:
+        table, name = read_policy_table(policy, tally.labels, name, headings)
+    return _completed(np.broadcast_to(table, tally.shape), tally, name)
+
+
+def _from_columns(tally: Tally) -> Array:
+    if tally.target is None:
+        raise InputError("No policy is given, and the log has no target_<action> columns.")
+    table = normalise(sum_by(tally.state, tally.count[:, None] * tally.target, tally.shape[0]))
+    uneven = np.abs(table[tally.state] - tally.target).max(axis=1) > 0.011
+    if uneven.any():
+        state = tally.labels.describe(tally.state[np.argmax(uneven)])
+        raise InputError(
+            f"The target columns differ between rows of the state {state}. Whatever else the "
+            "target depends on must be a state column too."
+        )
+    return np.repeat(table[:, :, None], tally.shape[2], axis=2)
+
+
+def _from_array(policy: Array, labels: Labels, name: str) -> Array:
+    indices = [[state[0] for state in labels.states], list(labels.actions)]
+    fits = policy.ndim in (2, 3) and len(labels.state_columns) == 1
+    for values, length in zip(indices, policy.shape, strict=False):
+        fits = fits and all(isinstance(value, int) and 0 <= value < length for value in values)
+    if not fits or policy.shape[2:] not in ((), (1,), (len(labels.confounders),)):
+        raise InputError(
+            f"{name} is an array of shape {policy.shape}. An array is indexed by [state, action] "
+            "or [state, action, confounder], so the log's labels must be integers within it."
+        )
+    states, actions = (np.array(values, np.intp) for values in indices)
+    rows = np.atleast_3d(policy).astype(float)[states]
+    _check(rows, np.ones(len(rows), bool), labels, name)
+    absent = np.setdiff1d(np.flatnonzero(rows.any(axis=(0, 2))), actions)
+    if len(absent):
+        raise _unknown_action(name, int(absent[0]), labels)
+    return rows[:, actions]
+
+
+def _from_callable(policy: Callable[..., Any], tally: Tally, name: str) -> Array:
+    labels = tally.labels
+    extras: list[tuple[Any, ...]] = [()]
+    if takes_confounder(policy):
+        if not tally.is_confounded:
+            raise InputError(f"{name} takes a confounder, but the log has no posterior columns.")
+        extras = [(value,) for value in labels.confounders]
+    table = np.zeros((*tally.shape[:2], len(extras)))
+    for state in np.flatnonzero(tally.visits).tolist():
+        values = labels.states[state]
+        argument = dict(zip(labels.state_columns, values, strict=True))
+        for place, extra in enumerate(extras):
+            try:
+                answer = policy(values[0] if len(values) == 1 else argument, *extra)
+            except LookupError as error:
+                raise InputError(
+                    f"{name} has no answer for the state {labels.describe(state)}: {error!r}"
+                ) from error
+            table[state, :, place] = _distribution(answer, labels, name)
+    _check(table, tally.visits > 0, labels, name)
+    return table
+
+
+def takes_confounder(policy: Callable[..., Any]) -> bool:
+    """Whether the callable needs a second argument."""
+    try:
+        inspect.signature(policy).bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # Some built-in methods have no signature.
+        pass
+    return False
+
+
+def _distribution(answer: Any, labels: Labels, name: str) -> Array:
+    """A callable's answer: {action: probability}, probabilities in order, or one action."""
+    if not isinstance(answer, Mapping):
+        if np.ndim(answer) == 0:
+            answer = {answer: 1.0}
+        elif np.shape(answer) == (len(labels.actions),):
+            return np.asarray(answer, float)
+        else:
+            raise InputError(
+                f"{name} returned {np.size(answer)} probabilities, but the log's actions are "
+                f"{listing(labels.actions)}. Return a dict of action: probability."
+            )
+    row = np.zeros(len(labels.actions))
+    for place, (action, chance) in zip(
+        positions(answer, labels.actions), answer.items(), strict=True
+    ):
+        if place == UNKNOWN and chance:
+            raise _unknown_action(name, action, labels)
+        row[place] += chance
+    return row
+
+
+def _unknown_action(name: str, action: object, labels: Labels) -> InputError:
+    return InputError(
+        f"{name} takes the unknown action {action!r}. The log has only {listing(labels.actions)}."
+    )
+
+
+def _check(table: Array, needed: Array, labels: Labels, name: str) -> None:
+    valid = sums_to_one(table.sum(axis=1), table.shape[1]) & (table >= -1e-12).all(axis=1)
+    bad = np.argwhere(~valid & needed[:, None])
+    if len(bad):
+        state, value = bad[0]
+        raise InputError(
+            f"{name} gives {table[state, :, value].round(4).tolist()} in the state "
+            f"{labels.describe(state)}. Probabilities must lie in [0, 1] and sum to 1."
+        )
+
+
+def _completed(table: Array, tally: Tally, name: str) -> Array:
+    """Refuse a policy that is silent in a state it can reach. Elsewhere it may follow the log."""
+    table = normalise(table, axis=1)
+    silent = (table.sum(axis=1).min(axis=1) == 0) & (tally.visits > 0)
+    if not silent.any():
+        return table
+    reached = np.flatnonzero(silent & _reachable(table, tally))
+    if len(reached):
+        state = reached[0]
+        values = [tally.labels.confounders[u] for u in np.flatnonzero(~table[state].any(axis=0))]
+        partly = f" with the confounder {listing(values)}" if table[state].any() else ""
+        more = f" It lacks {len(reached) - 1:,} more such states." if len(reached) > 1 else ""
+        raise InputError(
+            f"{name} says nothing for the state {tally.labels.describe(state)}{partly}, "
+            f"which it can reach.{more}"
+        )
+    table[silent] = normalise(tally.support[silent].sum(axis=2))[:, :, None]
+    return table
+
+
+def _reachable(table: Array, tally: Tally) -> Array:
+    states = tally.shape[0]
+    taken = tally.at_cell(table).any(axis=1) & (tally.next_state != UNKNOWN) & ~tally.terminated
+    first = tally.state[tally.starts > 0] if tally.starts.any() else tally.state
+    sources = np.concatenate([tally.state[taken], np.full(len(first), states)])
+    targets = np.concatenate([tally.next_state[taken], first])
+    graph = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (states + 1,) * 2)
+    return np.isin(np.arange(states), breadth_first_order(graph, states, return_predecessors=False))

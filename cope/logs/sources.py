@@ -1,0 +1,87 @@
+"""Open whatever the user passed as a table."""
+
+import csv
+import os
+import sys
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cope.errors import InputError
+from cope.logs.delimited import read_delimited
+from cope.logs.sheet import Sheet
+
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
+
+
+def open_sheet(source: Any, name: str, expected: Collection[str]) -> Sheet:
+    """Open a path, data frame, Arrow table or dict of columns that has at least one row."""
+    if isinstance(source, str | os.PathLike):
+        sheet = _read_file(Path(source), expected)
+    else:
+        sheet = Sheet(_to_arrow(source, name), name)
+    if not sheet.table.num_rows:
+        raise InputError(f"{sheet.name} has no rows.")
+    return sheet
+
+
+def parts_of(source: Any) -> list[Any]:
+    """The Parquet files of a folder, in order; or `source` alone."""
+    if not isinstance(source, str | os.PathLike) or not Path(source).is_dir():
+        return [source]
+    files = sorted(
+        path
+        for path in Path(source).rglob("*")
+        if path.suffix.lower() in PARQUET and path.is_file() and path.name[0] not in "._"
+    )
+    if not files:
+        raise InputError(f"The folder {source} holds no Parquet files.")
+    return files
+
+
+def _read_file(path: Path, expected: Collection[str]) -> Sheet:
+    if path.suffix.lower() in WORKBOOKS:
+        raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and pass that.")
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        if path.suffix.lower() not in PARQUET:
+            return read_delimited(path, expected)
+        text = [field.name for field in pq.read_schema(path) if is_text(field.type)]
+        return Sheet(pq.ParquetFile(path, read_dictionary=text).read(), str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (OSError, csv.Error, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read; it may be cut short. ({error})") from None
+
+
+def _to_arrow(source: Any, name: str) -> pa.Table:
+    pandas = sys.modules.get("pandas")
+    try:
+        if pandas and isinstance(source, pandas.DataFrame):
+            named_index = any(source.index.names) and not set(source.index.names) & set(source)
+            return pa.Table.from_pandas(source, preserve_index=named_index, nthreads=1)
+        if isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
+            table = pa.table(source)
+            return table.cast(
+                pa.schema([f.with_type(_without_views(f.type)) for f in table.schema])
+            )
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        detail = "; ".join(map(str, error.args))
+        raise InputError(f"{name} cannot be read as a table: {detail}") from None
+    raise InputError(
+        f"{name} must be a path, a data frame or an Arrow table, not {type(source).__name__}."
+    )
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars exports string views, which most Arrow kernels do not take."""
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
