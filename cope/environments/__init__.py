@@ -1,0 +1,1 @@
+"""Simulators with known values, for studies."""

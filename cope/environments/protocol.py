@@ -1,0 +1,49 @@
+"""What a study needs from an environment.
+
+The parts are separate values because each stage's cache key holds only the part that it runs.
+"""
+
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+import pyarrow as pa
+
+from cope.core.criteria import Criterion
+from cope.core.stages import Question
+from cope.core.tally import Tally
+
+
+class World(Protocol):
+    """The dynamics and the behaviour policy."""
+
+    @property
+    def row_bytes(self) -> int:
+        """About how much space a logged step takes."""
+
+    def simulate(self, rng: np.random.Generator, trajectories: int, horizon: int) -> pa.Table: ...
+
+
+class Oracle(Protocol):
+    """The source of the confounder's posterior."""
+
+    def impute(self, tally: Tally) -> Tally: ...
+
+
+@runtime_checkable
+class Environment(Protocol):
+    @property
+    def world(self) -> World: ...
+
+    @property
+    def oracle(self) -> Oracle: ...
+
+    def question(self, criterion: Criterion) -> Question:
+        """The target and behaviour policies."""
+
+    def value(self, criterion: Criterion) -> float:
+        """The target's true value."""
+
+
+def stream(seed: int, size: int) -> np.random.Generator:
+    """The random numbers of one cell of a study, whichever other cells run."""
+    return np.random.default_rng([seed, size])

@@ -1,0 +1,91 @@
+"""A tabular world with a target policy, and that policy's exact value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from cope.core.arrays import Array, renumber, sum_by
+from cope.core.chain import Chain
+from cope.core.criteria import Criterion, named_criterion
+from cope.core.stages import Question
+from cope.environments.oracle import ExactOracle
+from cope.environments.protocol import stream
+from cope.environments.world import TabularWorld, check_distribution
+from cope.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class TabularEnvironment:
+    """A finite problem whose answer is known."""
+
+    world: TabularWorld
+    target: Array
+    """π_e[s, a, u]."""
+    posterior_error: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.target.shape != self.world.behavior.shape:
+            raise InputError(f"The target policy must have the shape {self.world.behavior.shape}.")
+        check_distribution("The target policy", self.target, 1)
+
+    @property
+    def behavior(self) -> Array:
+        return self.world.behavior
+
+    @property
+    def oracle(self) -> ExactOracle:
+        return ExactOracle(self.world, self.posterior_error)
+
+    def question(self, criterion: Criterion) -> Question:
+        return Question(self.target, criterion, self.behavior)
+
+    def value(self, criterion: Criterion | str | None = None, gamma: float | None = None) -> float:
+        """The target's exact value. The criterion has the default of `cope.evaluate`."""
+        if not isinstance(criterion, Criterion):
+            default = Criterion("episode" if np.any(self.world.terminal) else "average")
+            criterion = named_criterion(criterion, gamma) or default
+        return exact_value(self.world, self.target, criterion)
+
+    def log(self, trajectories: int, horizon: int = 100, seed: int = 0) -> pa.Table:
+        """The log of one cell of a study, with its posterior columns."""
+        table = self.world.simulate(stream(seed, trajectories), trajectories, horizon)
+        states, actions, values = self.behavior.shape
+        triples = (table[name].to_numpy() for name in ("state", "action", "next_state"))
+        key = np.ravel_multi_index(tuple(triples), (states, actions, states))
+        distinct, group = renumber(key, states * actions * states)
+        posterior = self.oracle.posterior(*np.unravel_index(distinct, (states, actions, states)))
+        for value in range(values if values > 1 else 0):
+            table = table.append_column(f"posterior_{value}", pa.array(posterior[group, value]))
+        return table
+
+
+def policy_table(policy: Array) -> pa.Table:
+    """π[s, a, u] as a table, with a confounder column only if it needs one."""
+    if np.array_equal(policy, np.broadcast_to(policy[:, :, :1], policy.shape)):
+        policy = policy[:, :, 0]
+    index = np.nonzero(policy)
+    columns = dict(zip(("state", "action", "confounder"), index, strict=False))
+    return pa.table({**columns, "probability": policy[index]})
+
+
+def exact_value(world: TabularWorld, policy: Array, criterion: Criterion) -> float:
+    """Σ_s ν(s) r(s), with ν the policy's stationary distribution or expected visits."""
+    if criterion.name == "episode" and not np.any(world.terminal):
+        raise InputError("This environment has no episodes that end: use average or discounted.")
+    index, chance = world.outcomes(policy)
+    states = len(world.start)
+    reward = sum_by(index[0], chance * world.per_outcome(world.reward)[index], states + 1)
+    # The extra state is a restart that takes no time. Only an average returns to it.
+    ended = world.per_outcome(world.terminal)[index]
+    chance = chance * criterion.gamma * ~(ended & criterion.is_sum)
+    source = np.concatenate([index[0], np.full(states, states)])
+    target = np.concatenate([np.where(ended, states, world.next_states[index]), np.arange(states)])
+    moves = sparse.csr_array((np.append(chance, world.start), (source, target)), (states + 1,) * 2)
+    moves.eliminate_zeros()
+    reached = np.sort(sparse.csgraph.breadth_first_order(moves, states, return_predecessors=False))
+    moves, reward = moves[reached][:, reached], reward[reached]
+    if criterion.is_sum:
+        return float(Chain(moves).values(reward)[:-1] @ world.start[reached[:-1]])
+    return float(Chain(moves, 0, (reached < states).astype(float)).values(reward)[0])

@@ -1,0 +1,1 @@
+"""Intervals, checks of assumptions, and diagnostics."""

@@ -1,0 +1,100 @@
+"""The influence of each row on an estimate Σ mass(s, a, u) × μ̂(s, a, u)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cope.core.arrays import Array, divide, dots
+from cope.core.chain import Chain
+from cope.core.criteria import Criterion
+from cope.core.flow import END, LOST, FlowRatio, routes, spread
+from cope.core.tally import Tally
+from cope.inference.assumptions import prior
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """A target's ratio, with what the value function needs beside it."""
+
+    tally: Tally
+    ratio: FlowRatio
+    criterion: Criterion
+
+    @cached_property
+    def chain(self) -> Chain:
+        return self.ratio.chain(self.criterion)
+
+    @cached_property
+    def shares(self) -> Array:
+        """[group, u]: the target's mass that each row carries."""
+        return spread(self.tally, self.ratio.mass)
+
+    def cell_means(self, values: Array) -> Array:
+        """[s, a, u]: the posterior-weighted mean of values[group, u]."""
+        return divide(self.tally.by_cell(self.tally.expected * values), self.tally.support)
+
+    def values(self, reward: Array) -> Array:
+        """h at each node, for a mean reward in each state."""
+        return self.chain.values(np.append(reward, [0, 0]))
+
+    def ahead(self, values: Array) -> Array:
+        """γ h(s') at each group."""
+        return self.criterion.gamma * values.take(routes(self.tally).node)
+
+    def prior_influence(self, worth: Array) -> Array:
+        """A row's effect through the estimate of P(u), if (s, a, u) is worth that much."""
+        tally, choice, confounder = self.tally, self.ratio.choice, prior(self.tally)
+        if not tally.is_confounded:
+            return np.zeros(1)
+        chance, total = choice.sum(axis=1), (choice * worth).sum(axis=1)
+        gain = divide(total - chance * total.sum(axis=1, keepdims=True), chance)
+        gain *= self.ratio.visits[:LOST, None]
+        surprise = tally.posterior - confounder.by_state[tally.state]
+        if confounder.pooled:
+            return np.asarray(surprise @ gain.sum(axis=0) / tally.rows)
+        return dots(surprise, divide(gain, tally.visits[:, None])[tally.state])
+
+    def start_influence(self, values: Array) -> Array:
+        """An opening row's effect through the estimate of the start distribution."""
+        starts, first = self.tally.starts, values.take(self.tally.state)
+        if not starts.any():
+            return np.zeros(len(starts))
+        restarts = 1.0 if self.criterion.is_sum else self.ratio.visits[END]
+        return np.asarray(restarts * (first - starts @ first / starts.sum()) / starts.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class RatioInfluence:
+    """The part of the influence that comes from estimating the target's mass."""
+
+    offset: Array
+    hidden: Array
+    start: Array
+    values: Array
+    """h at each node."""
+
+    def variance(self, tally: Tally) -> float:
+        return float(tally.count @ (self.offset**2 + self.hidden**2) + tally.starts @ self.start**2)
+
+
+def ratio_influence(flow: Flow, fitted: Array) -> RatioInfluence:
+    """d β (Y − E[Y | s, a, u]) and the prior's part, where Y = fitted[group, u] + γ h(s').
+
+    h solves the Poisson equation of the target's chain, or is its value function.
+    """
+    tally, boost = flow.tally, routes(flow.tally).boost
+    reward = flow.cell_means(fitted)
+    values = flow.values((flow.ratio.choice * reward).sum(axis=(1, 2)))
+    ahead = flow.ahead(values)[:, None]
+    future = flow.cell_means(boost * ahead)
+    surprise = fitted - tally.at_cell(reward) + boost * (ahead - tally.at_cell(future))
+    offset = dots(flow.shares, surprise) + flow.prior_influence(reward + future)
+    # A residual misses the share of its variance that is the row's own leverage.
+    leverage = dots(tally.posterior, spread(tally, np.ones(tally.shape)))
+    squares = tally.count @ dots(tally.posterior, surprise) ** 2
+    worth = dots(tally.posterior, fitted) + ahead[:, 0]
+    overall = tally.count @ (worth - tally.count @ worth / tally.rows) ** 2 / tally.rows
+    noise = (squares + overall) / (tally.rows - tally.count @ leverage + 1)
+    hidden = flow.ratio.weights / tally.rows * np.sqrt(leverage * noise)
+    return RatioInfluence(offset, hidden, flow.start_influence(values), values)
