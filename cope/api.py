@@ -1,0 +1,34 @@
+"""The public names. Users reach them as `cope.<name>`."""
+
+from cope.core.criteria import Criterion
+from cope.core.stages import Estimate, Estimator, Gram, Ratio, weighted_estimate
+from cope.environments.catalog import environment
+from cope.environments.tabular import TabularEnvironment, policy_table
+from cope.environments.world import TabularWorld
+from cope.errors import CopeError, InputError, SolverError
+from cope.estimators import estimator
+from cope.evaluation import compare, evaluate
+from cope.results.comparison import Comparison, Difference
+from cope.results.result import Result
+
+__all__ = [
+    "Comparison",
+    "CopeError",
+    "Criterion",
+    "Difference",
+    "Estimate",
+    "Estimator",
+    "Gram",
+    "InputError",
+    "Ratio",
+    "Result",
+    "SolverError",
+    "TabularEnvironment",
+    "TabularWorld",
+    "compare",
+    "environment",
+    "estimator",
+    "evaluate",
+    "policy_table",
+    "weighted_estimate",
+]

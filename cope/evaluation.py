@@ -1,0 +1,122 @@
+"""The library's entry points."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict, Unpack
+
+from cope.core.criteria import Criterion, named_criterion
+from cope.core.stages import Confidence, Estimator, Penalty, check_penalty
+from cope.errors import InputError, unknown
+from cope.estimators import find_estimator
+from cope.logs.layout import Layout
+from cope.logs.load import Log, load_log
+from cope.results.analysis import Analysis, Stages, run_stages
+from cope.results.comparison import Comparison
+from cope.results.result import Result
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `evaluate` and `compare`."""
+
+    behavior: Any
+    estimator: str | Estimator
+    C: Penalty
+    criterion: str | None
+    gamma: float | None
+    level: float
+    outcome_range: tuple[float, float] | None
+    lower_is_better: bool
+    columns: Mapping[str, str | Sequence[str]]
+    numeric: Sequence[str]
+    ends: str | None
+    outcome: str | None
+    dates: str | None
+    posterior_uses_next_state: bool | None
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Options that have been checked, before any log is read."""
+
+    layout: Layout
+    estimator: Estimator
+    criterion: Criterion | None
+    confidence: Confidence
+    C: Penalty
+    behavior: Any
+    lower_is_better: bool
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Request":
+        for name in options:
+            if name not in Options.__annotations__:
+                raise unknown("option", name, Options.__annotations__)
+        given = {name: value for name, value in options.items() if value is not None}
+        return cls(
+            Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given}),
+            find_estimator(given.get("estimator", "balanced")),
+            named_criterion(given.get("criterion"), given.get("gamma")),
+            Confidence(given.get("level", 0.95), given.get("outcome_range")),
+            check_penalty(given.get("C", "auto")),
+            given.get("behavior"),
+            bool(given.get("lower_is_better")),
+        )
+
+    def load(self, log: Any) -> Log:
+        return load_log(log, self.layout, self.criterion)
+
+    def analyse(self, log: Log, stages: Stages = run_stages) -> Analysis:
+        settings = self.criterion, self.confidence, self.C, self.behavior, self.lower_is_better
+        return Analysis(log, self.estimator, *settings, stages)
+
+
+def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result:
+    """Estimate what `policy` would earn, from a log of another policy.
+
+    Args:
+        log: One row per step: a Parquet or CSV file, a data frame, or an Arrow table.
+        policy: A table, a callable or an array. None reads the log's `target_<action>` columns.
+        behavior: The logging policy, in the same forms, if it is known.
+        estimator: "balanced" (the default), "paper", "direct", "ips", "doubly_robust",
+            "unadjusted", "naive", "module:attribute", or an `Estimator`.
+        C: The penalty on the weights, or "auto" (the default).
+        criterion: "average", "discounted" or "episode". The default is "discounted" if `gamma`
+            is given, else "episode" if any row is terminated, else "average".
+        gamma: The discount.
+        level: The interval's coverage, 0.95 by default.
+        outcome_range: (least, greatest) that an unlogged action could earn: per step for an
+            average, and in total otherwise. By default, the logged range.
+        lower_is_better: Turns verdicts round.
+        columns: The log's own headings by role, as {"state": ["Unit", "Severity"]}.
+        numeric: State columns to treat as numbers although they hold integers.
+        ends: "terminal" or "cut": what a trajectory's last row means.
+        outcome: "final" if the reward column holds one outcome per trajectory.
+        dates: "day-first" or "month-first", where the steps' dates could be either.
+        posterior_uses_next_state: Needed if the posterior used more than (s, a, s').
+
+    Raises:
+        InputError: If the log, a policy or an option cannot be used.
+    """
+    request = Request.of(options)
+    return _result(request.analyse(request.load(log)), "policy", policy, "The policy")
+
+
+def compare(log: Any, policies: Mapping[str, Any], **options: Unpack[Options]) -> Comparison:
+    """Value several named policies on one log. Takes the keywords of `evaluate`."""
+    request = Request.of(options)
+    if not isinstance(policies, Mapping) or not policies:
+        raise InputError("policies must be a dict of at least one name: policy.")
+    return compare_on(request.analyse(request.load(log)), policies)
+
+
+def compare_on(analysis: Analysis, policies: Mapping[str, Any]) -> Comparison:
+    results = {
+        name: _result(analysis, name, policy, f"The policy {name!r}")
+        for name, policy in policies.items()
+    }
+    return Comparison(analysis, results)
+
+
+def _result(analysis: Analysis, name: str, policy: Any, called: str) -> Result:
+    question = analysis.question(policy, called)
+    return Result(name, analysis, question, analysis.fit(question))

@@ -1,0 +1,82 @@
+"""One log and one set of options, ready to value any number of policies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cope.core.arrays import Array, dots
+from cope.core.criteria import Criterion
+from cope.core.stages import Confidence, Estimate, Estimator, Gram, Penalty, Question, Ratio
+from cope.core.tally import Tally
+from cope.errors import InputError
+from cope.logs.load import Log
+from cope.logs.policies import policy_array
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What the three estimating stages gave."""
+
+    ratio: Ratio
+    gram: Gram
+    estimate: Estimate
+
+
+Stages = Callable[[Tally, Estimator, Question, Confidence, Penalty], Fit]
+
+
+def run_stages(
+    tally: Tally, estimator: Estimator, question: Question, confidence: Confidence, C: Penalty
+) -> Fit:
+    """ratio → gram → solve, in this process and without a cache."""
+    ratio = estimator.ratio.ratio(tally, question)
+    gram = estimator.features.gram(tally, question, ratio, confidence)
+    return Fit(ratio, gram, estimator.solver.solve(tally, gram, C))
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    log: Log
+    estimator: Estimator
+    named: Criterion | None
+    """The criterion, if the user named one."""
+    confidence: Confidence
+    C: Penalty
+    behavior: Any = None
+    lower_is_better: bool = False
+    stages: Stages = field(default=run_stages, repr=False)
+
+    @property
+    def tally(self) -> Tally:
+        return self.log.tally
+
+    @property
+    def criterion(self) -> Criterion:
+        return self.named or Criterion("episode" if self.tally.terminated.any() else "average")
+
+    def question(self, policy: Any, name: str) -> Question:
+        target = policy_array(policy, self.tally, name, dict(self.log.roles))
+        return Question(target, self.criterion, self._behavior)
+
+    def fit(self, question: Question, estimator: Estimator | None = None) -> Fit:
+        """Fit the chosen estimator, or a baseline at its own default C."""
+        C = "auto" if estimator else self.C
+        return self.stages(self.tally, estimator or self.estimator, question, self.confidence, C)
+
+    @cached_property
+    def _behavior(self) -> Array | None:
+        if self.behavior is None:
+            return None
+        tally = self.tally
+        table = policy_array(self.behavior, tally, "The behaviour policy", dict(self.log.roles))
+        impossible = dots(tally.posterior, tally.at_cell(table)) <= 0
+        if impossible.any():
+            group = np.argmax(impossible)
+            raise InputError(
+                f"The behaviour policy never takes {tally.labels.actions[tally.action[group]]!r} "
+                f"in the state {tally.labels.describe(tally.state[group])}, but the log does."
+            )
+        return table

@@ -1,0 +1,148 @@
+"""What `cope.compare` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cope.balancing.balanced import IntervalGram
+from cope.core.stages import Interval
+from cope.errors import unknown
+from cope.estimators import LOGGED
+from cope.results.analysis import Analysis
+from cope.results.result import Result, plain
+
+if TYPE_CHECKING:
+    import os
+
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+LOGGED_NAME = "logged"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The value of `policy` minus the value of `against`."""
+
+    policy: str
+    against: str
+    value: float
+    lower: float
+    upper: float
+    std_error: float
+    bias_bound: float
+    verdict: str
+    """Whether `policy` is "better" or "worse", or "cannot tell"."""
+    withheld: tuple[str, ...] = ()
+    """The warnings that rule out a verdict, whatever the interval says."""
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {name: value for name, value in vars(self).items() if isinstance(value, float)}
+        return {**vars(self), **plain(figures), "withheld": list(self.withheld)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Several policies valued on one log. The name "logged" gives the logging policy."""
+
+    analysis: Analysis
+    results: Mapping[str, Result]
+
+    @cached_property
+    def logged(self) -> Result:
+        """The policy that made the log, valued by its own returns."""
+        question = next(iter(self.results.values())).question
+        analysis = replace(self.analysis, estimator=LOGGED, C="auto")
+        return Result(LOGGED_NAME, analysis, question, analysis.fit(question))
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.results, LOGGED_NAME]))
+
+    def __getitem__(self, name: str) -> Result:
+        if name not in self.names:
+            raise unknown("policy", name, self.names)
+        return self.results.get(name) or self.logged
+
+    def difference(self, policy: str, against: str) -> Difference:
+        """A paired difference: errors that the two estimates share cancel."""
+        first, second = self[policy], self[against]
+        value, interval = first.value - second.value, Interval()
+        withheld = [c.text for c in first.concerns + second.concerns if c.withholds_verdict]
+        one, other = first.fit.gram, second.fit.gram
+        if isinstance(one, IntervalGram) and isinstance(other, IntervalGram):
+            interval = (one.terms - other.terms).interval(self.analysis.tally, first.level)
+            lower, upper = min(interval.lower, value), max(interval.upper, value)
+        else:
+            withheld.append(f"The {self.analysis.estimator.name} estimator has no interval.")
+            lower = upper = np.nan
+        rounding = 1e-9 * max(abs(first.value), abs(second.value))
+        verdict = "cannot tell"
+        if not withheld and (lower > rounding or upper < -rounding):
+            verdict = "better" if (lower > 0) != self.analysis.lower_is_better else "worse"
+        errors = interval.std_error, interval.bias_bound
+        reasons = tuple(dict.fromkeys(withheld))
+        return Difference(policy, against, value, lower, upper, *errors, verdict, reasons)
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        """Each policy against those before it, and then against the logging policy."""
+        pairs = [(later, earlier) for earlier, later in combinations(self.results, 2)]
+        if LOGGED_NAME not in self.results:
+            pairs += [(name, LOGGED_NAME) for name in self.results]
+        return [self.difference(*pair) for pair in pairs]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The comparison as plain values for JSON."""
+        from cope.results.wording import assumptions
+
+        logged = self.logged
+        return {
+            "criterion": logged.criterion,
+            "level": logged.level,
+            "rows": int(self.analysis.tally.rows),
+            "policies": {name: result.to_dict() for name, result in self.results.items()},
+            "logged": plain({"value": logged.value, "lower": logged.lower, "upper": logged.upper}),
+            "differences": [difference.to_dict() for difference in self.differences],
+            "assumptions": assumptions(self.analysis),
+            "columns": logged.columns,
+        }
+
+    def to_xarray(self) -> "xr.Dataset":
+        """Each result's figures along `policy`, and differences along (`policy`, `against`)."""
+        import xarray as xr
+
+        names = list(self.results)
+        parts = [result.to_xarray().drop_vars("weights") for result in self.results.values()]
+        dataset = xr.concat(parts, "policy", data_vars="all", combine_attrs="drop_conflicts")
+        dataset = dataset.assign_coords(policy=names, against=self.names)
+        table = [[self.difference(name, other) for other in self.names] for name in names]
+        for part in ("value", "lower", "upper", "verdict"):
+            name = {"value": "difference", "verdict": "verdict"}.get(part, f"difference_{part}")
+            dataset[name] = (("policy", "against"), [[getattr(d, part) for d in r] for r in table])
+        dataset["warnings"] = ("policy", [part.attrs["warnings"] for part in parts])
+        return dataset
+
+    def plot(self) -> "Figure":
+        """The values and their differences, with intervals."""
+        from cope.results.plots import plot_comparison
+
+        return plot_comparison(self)
+
+    def report(self, path: "str | os.PathLike[str]") -> None:
+        """Write one self-contained HTML file."""
+        from cope.results.report import write_report
+
+        write_report(self, path)
+
+    def __str__(self) -> str:
+        from cope.results.summary import summarise_comparison
+
+        return summarise_comparison(self)
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {', '.join(map(repr, self.results))}>"

@@ -1,0 +1,118 @@
+"""Figures of one evaluation."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, PercentFormatter
+
+from cope.balancing.balanced import IntervalGram
+from cope.balancing.moments import target_moments
+from cope.core.arrays import Array, normalise
+from cope.results.style import COLOURS, literal, panels
+
+if TYPE_CHECKING:
+    from cope.results.comparison import Comparison
+    from cope.results.result import Result
+
+BLUE, RED, GREY = COLOURS[0], COLOURS[1], COLOURS[6]
+MOST_BARS = 12
+
+Line = tuple[str, float, float, float]
+"""A label, a value, and the ends of its interval."""
+
+
+def plot_result(result: "Result") -> Figure:
+    figure, grid = panels(1, 3, width=4.4)
+    lines = [(result.estimator, result.value, result.lower, result.upper)]
+    lines += [(n, e.value, e.interval.lower, e.interval.upper) for n, e in result.baselines.items()]
+    _forest(grid[0, 0], lines, highlighted=1)
+    grid[0, 0].set(title="The estimate and its baselines", xlabel="Value")
+    _overlap(grid[0, 1], result)
+    _balance(grid[0, 2], result)
+    return figure
+
+
+def plot_support(result: "Result") -> Figure:
+    """Overlap and balance alone."""
+    figure, grid = panels(1, 2)
+    _overlap(grid[0, 0], result)
+    _balance(grid[0, 1], result)
+    return figure
+
+
+def plot_comparison(comparison: "Comparison") -> Figure:
+    differences = comparison.differences[:MOST_BARS]
+    values = [comparison[name] for name in comparison.names]
+    figure, grid = panels(1, 2, height=1.3 + 0.4 * max(len(values), len(differences)))
+    _forest(
+        grid[0, 0], [(r.name, r.value, r.lower, r.upper) for r in values], len(comparison.results)
+    )
+    lines = [(f"{d.policy} − {d.against}", d.value, d.lower, d.upper) for d in differences]
+    _forest(grid[0, 1], lines, len(lines))
+    grid[0, 1].axvline(0, color="k", linewidth=1)
+    grid[0, 0].set_title("Values")
+    grid[0, 1].set_title("Differences")
+    return figure
+
+
+def _forest(axes: Axes, lines: Sequence[Line], highlighted: int) -> None:
+    for place, (_, value, lower, upper) in enumerate(lines):
+        colour = BLUE if place < highlighted else GREY
+        axes.plot([lower, upper], [place, place], color=colour, linewidth=2.5, alpha=0.6)
+        axes.plot(value, place, "o", color=colour)
+    axes.set_yticks(range(len(lines)), [literal(line[0]) for line in lines])
+    axes.set_ylim(len(lines) - 0.5, -0.5)
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _wanted(result: "Result") -> Array:
+    """[s, a, u]: the share of the target's steps."""
+    mass = target_moments(result.analysis.tally, result.question.target, result.fit.ratio.d)
+    return normalise(mass.clip(0), axis=(0, 1, 2))
+
+
+def _overlap(axes: Axes, result: "Result") -> None:
+    tally = result.analysis.tally
+    rows, wanted = tally.support.sum(axis=2), _wanted(result).sum(axis=2)
+    taken = wanted > 1e-7
+    for shown, x, colour, label in (
+        (taken & (rows > 0), rows, BLUE, "a state and action"),
+        (taken & (rows == 0), rows + 0.3, RED, "never logged"),
+    ):
+        if shown.any():
+            size = 24 if taken.sum() < 200 else 6
+            axes.scatter(x[shown], wanted[shown], size, colour, alpha=0.6, label=label, lw=0)
+    ends = np.array([wanted[taken].min(), wanted.max()])
+    axes.plot(ends * tally.rows, ends, color=GREY, linewidth=1, label="as often as in the log")
+    axes.set(title="Overlap", xlabel="Rows in the log", ylabel="Share of the policy's steps")
+    axes.set(xscale="log", yscale="log")
+    if rows.max() > 10 * rows[taken].min():
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(frameon=False, fontsize="small")
+
+
+def _balance(axes: Axes, result: "Result") -> None:
+    tally, gram, weights = result.analysis.tally, result.fit.gram, result.fit.estimate.weights
+    if isinstance(gram, IntervalGram):  # The kernel's own weights skip what it finds irrelevant.
+        weights = gram.terms.influence.slope * tally.rows
+    weighted = tally.by_cell(weights[:, None] * tally.expected)
+    before, after, wanted = (
+        normalise(mass.sum(axis=0).ravel()) for mass in (tally.support, weighted, _wanted(result))
+    )
+    names = [
+        f"{action}, U = {value}" if tally.is_confounded else str(action)
+        for action in tally.labels.actions
+        for value in tally.labels.confounders
+    ]
+    shown = np.sort(np.argsort(-np.abs(before - wanted))[:MOST_BARS])
+    places = np.arange(len(shown))
+    axes.plot(before[shown], places, "o", color=GREY, fillstyle="none", label="log")
+    axes.plot(after[shown], places, "o", color=BLUE, label="weighted log")
+    axes.plot(wanted[shown], places, "|", color=RED, markersize=16, mew=2, label="policy")
+    axes.set_yticks(places, [literal(names[index], 28) for index in shown])
+    axes.set(title="Balance by action", xlabel="Share of steps", ylim=(len(shown) - 0.5, -1.3))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.legend(frameon=False, fontsize="small", ncols=3, loc="upper center", columnspacing=0.8)

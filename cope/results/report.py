@@ -1,0 +1,40 @@
+"""A comparison as one HTML file that makes no requests."""
+
+import base64
+import io
+import os
+import warnings
+from importlib import metadata
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from cope.files import write_text
+from cope.results import wording
+from cope.results.comparison import Comparison
+from cope.results.plots import plot_comparison, plot_support
+
+
+def write_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
+    templates = Environment(
+        loader=PackageLoader("cope.results", "."), autoescape=True, undefined=StrictUndefined
+    )
+    page = templates.get_template("report.html").render(
+        comparison=comparison,
+        analysis=comparison.analysis,
+        level=comparison.analysis.confidence.level,
+        wording=wording,
+        overview=data_url(plot_comparison(comparison)),
+        support={name: data_url(plot_support(r)) for name, r in comparison.results.items()},
+        version=metadata.version("cope-ope"),
+    )
+    write_text(Path(path), page)
+
+
+def data_url(figure: Figure) -> str:
+    image = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The tables show every label in full.
+        figure.savefig(image, format="png")
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

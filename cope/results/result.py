@@ -1,0 +1,160 @@
+"""What `cope.evaluate` returns."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cope.core.arrays import Array
+from cope.core.stages import Concern, Estimate, Interval, Question
+from cope.errors import InputError
+from cope.estimators import find_estimator
+from cope.results.analysis import Analysis, Fit
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+BASELINES = ("naive", "unadjusted", "ips", "direct", "doubly_robust", "paper")
+GMM_BASELINES = ("ips", "direct", "paper")
+MOST_GMM_STATES = 300
+"""Above this, the paper's ratio would take far longer than the answer itself."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A policy's estimated value, its interval, and what to worry about."""
+
+    name: str
+    analysis: Analysis
+    question: Question
+    fit: Fit
+
+    @property
+    def value(self) -> float:
+        return self.fit.estimate.value
+
+    @property
+    def interval(self) -> Interval:
+        return self.fit.estimate.interval
+
+    @property
+    def lower(self) -> float:
+        """The interval's lower end. NaN for an estimator without an interval."""
+        return self.interval.lower
+
+    @property
+    def upper(self) -> float:
+        return self.interval.upper
+
+    @property
+    def std_error(self) -> float:
+        """The sampling error, which more rows reduce."""
+        return self.interval.std_error
+
+    @property
+    def bias_bound(self) -> float:
+        """The most that the confounding left after balancing can move the interval's centre."""
+        return self.interval.bias_bound
+
+    @property
+    def unlogged(self) -> float:
+        """The width added to the interval for actions that the log does not show."""
+        return self.interval.unlogged_below + self.interval.unlogged_above
+
+    @property
+    def estimator(self) -> str:
+        return self.analysis.estimator.name
+
+    @property
+    def criterion(self) -> str:
+        return self.analysis.criterion.name
+
+    @property
+    def level(self) -> float:
+        return self.analysis.confidence.level
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The role of each of the log's columns."""
+        return dict(self.analysis.log.roles)
+
+    @cached_property
+    def weights(self) -> Array:
+        """One weight per row of the log, in its order, with mean(weights × rewards) the value."""
+        return self.fit.estimate.weights.take(self.analysis.log.group)
+
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        return dict(self.fit.estimate.notes.diagnostics)
+
+    @property
+    def concerns(self) -> tuple[Concern, ...]:
+        return self.fit.estimate.notes.concerns
+
+    @property
+    def warnings(self) -> list[str]:
+        return [concern.text for concern in self.concerns]
+
+    @cached_property
+    def baselines(self) -> dict[str, Estimate]:
+        """What simpler estimators say. They are computed when first asked for."""
+        tally, found = self.analysis.tally, {}
+        skipped = {self.estimator, *(() if tally.is_confounded else ("unadjusted",))}
+        if self.criterion != "average" or tally.shape[0] > MOST_GMM_STATES:
+            skipped.update(GMM_BASELINES)
+        for name in BASELINES:
+            if name not in skipped:
+                with suppress(InputError):
+                    found[name] = self.analysis.fit(self.question, find_estimator(name)).estimate
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values for JSON, with None for what an estimator does not give."""
+        return {
+            **plain({"value": self.value, **asdict(self.interval)}),
+            "estimator": self.estimator,
+            "criterion": self.criterion,
+            "level": self.level,
+            "diagnostics": plain(self.diagnostics),
+            "baselines": plain({name: found.value for name, found in self.baselines.items()}),
+            "warnings": self.warnings,
+        }
+
+    def to_xarray(self) -> "xr.Dataset":
+        """The figures, the diagnostics and the weights, ready for `to_netcdf`."""
+        import xarray as xr
+
+        figures = {"value": self.value, **asdict(self.interval), **self.diagnostics}
+        attributes = {
+            "format_version": FORMAT,
+            "estimator": self.estimator,
+            "criterion": self.criterion,
+            "gamma": self.analysis.criterion.gamma,
+            "level": self.level,
+            "warnings": "\n".join(self.warnings),
+        }
+        return xr.Dataset({**figures, "weights": ("row", self.weights)}, attrs=attributes)
+
+    def plot(self) -> "Figure":
+        """The estimate beside its baselines, the overlap, and the balance."""
+        from cope.results.plots import plot_result
+
+        return plot_result(self)
+
+    def __str__(self) -> str:
+        from cope.results.summary import summarise
+
+        return summarise(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Result {self.value:.6g} in [{self.lower:.6g}, {self.upper:.6g}], {self.estimator}>"
+        )
+
+
+def plain(figures: dict[str, float]) -> dict[str, float | None]:
+    return {name: float(value) if np.isfinite(value) else None for name, value in figures.items()}

@@ -1,0 +1,149 @@
+"""The sentences and tables that the printed summary and the report share."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cope.core.stages import Estimate
+from cope.results.analysis import Analysis
+
+if TYPE_CHECKING:
+    from cope.results.comparison import Comparison, Difference
+    from cope.results.result import Result
+
+BASELINE_MEANINGS = {
+    "naive": "what the log itself earned",
+    "unadjusted": "ignores the confounder",
+    "ips": "importance weights, no balancing",
+    "direct": "regression on imputed confounders",
+    "doubly_robust": "regression plus importance weights",
+    "paper": "Bennett et al. (2021)",
+}
+
+
+def number(value: float, precision: float, sign: str = "") -> str:
+    """`value` with enough decimals to show two digits of `precision`."""
+    if not precision > 1e-9 * abs(value):
+        return f"{value:{sign},.4g}" if abs(value) < 1e4 else f"{value:{sign},.0f}"
+    decimals = max(0, 1 - int(np.floor(np.log10(precision))))
+    return f"{value:{sign},.{decimals}f}" if decimals < 9 else f"{value:{sign}.3g}"
+
+
+def precision_of(found: "Result | Difference") -> float:
+    return (found.upper - found.lower) / 4
+
+
+def span(found: "Result | Difference", sign: str = "") -> str:
+    """An interval's two ends."""
+    if np.isnan(found.lower):
+        return "no interval"
+    return " to ".join(number(end, precision_of(found), sign) for end in (found.lower, found.upper))
+
+
+def figure(found: "Result | Difference", level: float, sign: str = "") -> str:
+    """A value and its interval."""
+    label = "" if np.isnan(found.lower) else f"{100 * level:g}% interval "
+    return f"{number(found.value, precision_of(found), sign)} ({label}{span(found, sign)})"
+
+
+def opening(analysis: Analysis, sentence: str) -> str:
+    """The first line, which says so if confounding was assumed away."""
+    return sentence if analysis.tally.is_confounded else f"Assuming no confounding: {sentence}"
+
+
+def scope(analysis: Analysis) -> str:
+    log = analysis.log
+    plural = "y" if log.trajectories == 1 else "ies"
+    trajectories = f" in {log.trajectories:,} trajector{plural}" if log.trajectories else ""
+    direction = ", where lower is better" if analysis.lower_is_better else ""
+    return (
+        f"Value means the {analysis.criterion}{direction}. It is estimated by "
+        f"{analysis.estimator.name!r} from {log.tally.rows:,.0f} rows{trajectories}."
+    )
+
+
+def verdict_sentence(difference: "Difference", level: float) -> str:
+    first, second = (repr(name) for name in (difference.policy, difference.against))
+    if difference.against == "logged":
+        second = "the logged policy"
+    gap = figure(difference, level, "+")
+    if difference.withheld:
+        return f"Cannot tell {first} from {second}: a warning withholds the verdict on {gap}."
+    if difference.verdict == "cannot tell":
+        return f"Cannot tell {first} from {second}: the difference is {gap}."
+    return f"{first} is {difference.verdict} than {second}: the difference is {gap}."
+
+
+def assumptions(analysis: Analysis) -> list[str]:
+    tally = analysis.tally
+    if tally.is_confounded:
+        used = "conditioned" if tally.uses_next_state else "not conditioned"
+        hidden = [
+            "One hidden confounder explains whatever else swayed the logged decisions. It is "
+            "drawn afresh at each step, whatever the state.",
+            f"Its posterior is right, is {used} on the next state, and did not use the reward.",
+        ]
+    else:
+        hidden = [
+            "No confounding: nothing unrecorded swayed both the logged decisions and their "
+            "outcomes. The log has nothing with which to adjust for it."
+        ]
+    ended = tally.count[tally.terminated].sum()
+    ends = (
+        f"{ended:,.0f} rows end an episode. A trajectory that stops elsewhere was cut off."
+        if ended
+        else "No episode ends: each trajectory was cut off while the process went on."
+    )
+    return [*hidden, "The state holds all of the past that matters for what happens next.", ends]
+
+
+def uncertainty_rows(result: "Result") -> list[tuple[str, str, str]]:
+    precision, interval = precision_of(result), result.interval
+    rows = [
+        ("standard error", number(result.std_error, precision), "sampling; more rows shrink it"),
+        ("bias bound", number(result.bias_bound, precision), "confounding that no weights remove"),
+    ]
+    if result.unlogged > 0:
+        ends = (-interval.unlogged_below, interval.unlogged_above)
+        moved = " to ".join(number(end, precision, "+") for end in ends)
+        rows.append(("unlogged actions", moved, "what the log cannot show"))
+    return rows
+
+
+def baseline_rows(result: "Result") -> list[tuple[str, str, str]]:
+    def row(name: str, estimate: Estimate) -> tuple[str, str, str]:
+        return name, number(estimate.value, precision_of(result)), BASELINE_MEANINGS[name]
+
+    return [row(*item) for item in result.baselines.items()]
+
+
+def diagnostic_rows(result: "Result") -> list[tuple[str, str, str]]:
+    found = result.diagnostics
+    rows = [
+        (
+            "effective rows",
+            f"{found.get('effective_rows', np.nan):,.0f}",
+            "equal rows worth as much",
+        ),
+        ("largest weight", f"{found.get('largest_weight', np.nan):.3g}", "of any one row"),
+    ]
+    if "imbalance_after" in found:
+        change = f"{found['imbalance_before']:.3g} to {found['imbalance_after']:.2g}"
+        rows.append(("imbalance", change, "typical bias, before and after weighting"))
+    if "unlogged_mass" in found:
+        rows.append(("unlogged steps", f"{found['unlogged_mass']:.2%}", "of the policy's steps"))
+    if found.get("blend"):
+        rows.append(("blend", f"{found['blend']:.0%}", "of the way to the interval's centre"))
+    return rows
+
+
+def all_warnings(comparison: "Comparison") -> list[str]:
+    """Each warning once, with the policies' names unless it concerns them all."""
+    about: dict[str, list[str]] = {}
+    for name, result in comparison.results.items():
+        for text in result.warnings:
+            about.setdefault(text, []).append(name)
+    return [
+        text if len(names) == len(comparison.results) else f"{', '.join(map(str, names))}: {text}"
+        for text, names in about.items()
+    ]
