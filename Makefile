@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint docs bench accuracy wheel-test
+
+run: .venv/installed ## The paper's study. Pass options as ARGS="--C 10".
+	$(BIN)/cope run $(ARGS)
+
+test: .venv/installed-dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# mypy and the import check need the package as it is installed: one tree under cope/.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/tree && mkdir -p build/tree
+	cp -R cope build/tree/ && cp -R tasks flows data build/tree/cope/
+	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p cope
+	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict --quiet
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks speed $(ARGS)
+
+accuracy: .venv/installed-dev
+	$(BIN)/python -m benchmarks accuracy $(ARGS)
+
+wheel-test: .venv/installed-dev
+	bash .ci/wheel
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing cope into .venv. This takes a minute or two, once."
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	touch .venv/installed $@

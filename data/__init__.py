@@ -1,0 +1,1 @@
+"""Bundled studies, example logs and regression baselines."""

@@ -1,0 +1,45 @@
+"""cope run"""
+
+import json
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+
+from cope.flows.server import prefect_api
+
+
+def main(args: Namespace) -> int:
+    overrides = {"C": args.C, "seeds": args.seeds, "sizes": args.sizes}
+    # The server starts on another core while this process imports and checks the study.
+    with prefect_api() as wait:
+        from cope.flows.capacity import check_folder
+        from cope.flows.study_plan import plan_study
+
+        check_folder(Path(args.out))
+        plan_study(args.study, Path(args.cache), **overrides)
+        from cope.flows.study import study
+
+        wait()
+        summary = study(args.study, **overrides, cache=args.cache, out=args.out)
+    if args.json:
+        print(json.dumps(summary))
+    else:
+        _report(Path(summary["results"]), summary["stages"])
+    return 0
+
+
+def _report(results: Path, counts: dict[str, dict[str, int]]) -> None:
+    import xarray as xr
+
+    from cope.flows.tables import accuracy_rows, count_rows, print_rows
+
+    dataset = xr.load_dataset(results, engine="scipy")
+    print_rows(count_rows(counts))
+    print_rows(accuracy_rows(dataset))
+    for kind in dataset.get("warning", ()):
+        example = dataset.warning_text.sel(warning=kind).item()
+        count = f"{int(dataset.warned.sel(warning=kind).sum()):,} of {dataset.estimate.size:,}"
+        print(textwrap.fill(f"Warning on {count} estimates, as in: {example}", 96), end="\n\n")
+    if not dataset.truth.dims:
+        print(f"True value: {dataset.truth.item():.4f}")
+    print(f"Results:    {results}\nFigure:     {results.with_suffix('.png')}")

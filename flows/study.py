@@ -1,0 +1,39 @@
+"""The study flow: simulate → impute → ratio → gram → solve → aggregate."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from prefect import flow
+
+from cope.files import replacing
+from cope.flows.progress import show_progress
+from cope.flows.study_plan import plan_study
+from cope.results.study_plots import plot_study
+from cope.tasks.runner import run_plan
+from cope.tasks.store import Store
+
+
+@flow(name="study", persist_result=False)
+def study(
+    study: str = "modelwin",
+    C: float | str | list[float | str] | None = None,
+    seeds: int | list[int] | None = None,
+    sizes: int | str | list[int] | None = None,
+    cache: str = ".cope",
+    out: str = "results",
+) -> dict[str, Any]:
+    """Run a bundled study or a YAML file. C, seeds and sizes override the file's."""
+    store = Store(Path(cache).resolve())
+    planned = plan_study(study, store.root, C=C, seeds=seeds, sizes=sizes)
+    with show_progress() as progress:
+        outcome = run_plan(planned.plan, store, progress)
+    artifact = outcome.artifacts[planned.result]
+    # Named by content, one result never overwrites another.
+    results = Path(out).resolve() / f"{planned.name}-{artifact.digest[:8]}.nc"
+    with replacing(results) as temporary:
+        shutil.copyfile(store.path(artifact), temporary)
+    with replacing(results.with_suffix(".png")) as temporary:
+        plot_study(xr.load_dataset(results, engine="scipy")).savefig(temporary)
+    return {"results": str(results), "stages": outcome.counts}

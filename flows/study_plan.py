@@ -1,0 +1,168 @@
+"""Turn a study into steps. Nothing here runs a stage or imports Prefect."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import metadata
+from itertools import groupby, product
+from pathlib import Path
+from typing import Any
+
+from cope.core.criteria import Criterion, named_criterion
+from cope.core.stages import Confidence, Estimator, Penalty, Question, check_penalty
+from cope.environments.catalog import environment
+from cope.environments.protocol import Environment, stream
+from cope.errors import InputError
+from cope.estimators import find_estimator
+from cope.flows.capacity import check_capacity
+from cope.flows.settings import Study, read_study, study_file
+from cope.tasks.aggregate import Aggregate
+from cope.tasks.estimate import BuildGram, FitRatio, Solve
+from cope.tasks.fingerprint import Fingerprint
+from cope.tasks.impute import Impute
+from cope.tasks.simulate import Simulate
+from cope.tasks.steps import Plan, Step
+
+BLOCK_SEEDS = 16
+"""A task costs more than a small cell's mathematics, so each covers this many seeds."""
+BLOCK_BYTES = 1 << 28
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """One combination of the swept settings."""
+
+    place: tuple[int, ...]
+    labels: dict[str, Any]
+    environment: Environment
+    question: Question
+    C: Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class StudyPlan:
+    name: str
+    plan: Plan
+    result: Step
+
+
+def plan_study(study: str, cache: Path | None = None, **overrides: Any) -> StudyPlan:
+    """Read and check a bundled study or a YAML file, and lay out its steps.
+
+    Given a `cache`, refuse a study that would not fit on its disk.
+    """
+    path = study_file(study)
+    settings = read_study(path, **overrides)
+    for folder in (str(Path.cwd()), str(path.resolve().parent)):
+        if folder not in sys.path:
+            sys.path.append(folder)  # Where the user's own `module:attribute` lives.
+    return plan_settings(path.stem, settings, cache)
+
+
+def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPlan:
+    estimators, variants = _estimators(study), list(_variants(study))
+    worlds = {Fingerprint(v.environment.world).digest: v.environment.world for v in variants}
+    row_bytes = sum(world.row_bytes for world in worlds.values())
+    check_capacity(study, len(estimators) * len(variants), row_bytes, cache)
+    plan, confidence = Plan(), Confidence(study.level)
+    solves, places = [], []
+    for variant, (size_place, size) in product(variants, enumerate(study.sizes)):
+        world, oracle = variant.environment.world, variant.environment.oracle
+        for seeds in _blocks(study.seeds, size * study.horizon * world.row_bytes):
+            cell = {"study": name, "size": size, "seeds": seeds, **variant.labels}
+            logs = plan.add(Simulate(world, size, study.horizon, seeds), **cell)
+            tally = plan.add(Impute(oracle), [logs], **cell)
+            for place, (label, estimator) in enumerate(estimators.items()):
+                labels = {**cell, "estimator": label}
+                solves.append(
+                    add_estimate(
+                        plan, tally, estimator, variant.question, confidence, variant.C, labels
+                    )
+                )
+                places.append((place, size_place, *variant.place))
+    coordinates: list[tuple[str, list[Any]]] = [
+        ("estimator", list(estimators)),
+        ("size", study.sizes),
+        ("seed", study.seeds),
+        *((key, _coordinate(values)) for key, values in study.sweep.items()),
+    ]
+    problems = {v.place: (v.environment, v.question.criterion) for v in variants}
+    aggregate = Aggregate(coordinates, places, problems, _attributes(name, study, variants[0]))
+    return StudyPlan(name, plan, plan.add(aggregate, solves, study=name))
+
+
+def add_estimate(
+    plan: Plan,
+    tally: Step,
+    estimator: Estimator,
+    question: Question,
+    confidence: Confidence,
+    C: Penalty,
+    labels: dict[str, Any],
+) -> Step:
+    """Add ratio → gram → solve, and return the last."""
+    ratio = plan.add(FitRatio(estimator.ratio, question), [tally], **labels)
+    gram = plan.add(BuildGram(estimator.features, question, confidence), [tally, ratio], **labels)
+    C = C if estimator.solver.reads_penalty else "auto"
+    return plan.add(Solve(estimator.solver, C), [tally, gram], **labels, C=C)
+
+
+def _estimators(study: Study) -> dict[str, Estimator]:
+    found: dict[str, Estimator] = {}
+    for choice in study.estimators:
+        estimator = find_estimator(choice.name, choice.settings)
+        label = choice.label or estimator.name
+        if label in found:
+            raise InputError(f"The estimator {label!r} is listed twice. Give one a label.")
+        found[label] = estimator
+    return found
+
+
+def _variants(study: Study) -> Iterator[Variant]:
+    built: dict[str, tuple[Environment, Question]] = {}
+    for key, values in study.sweep.items():
+        if len(set(map(repr, values))) < len(values):
+            raise InputError(f"The sweep over {key} lists a value twice.")
+        if key in ("estimator", "size", "seed"):
+            raise InputError(f"A sweep cannot be over {key!r}. Use the key '{key}s'.")
+    for combination in product(*(enumerate(values) for values in study.sweep.values())):
+        swept = {key: value for key, (_, value) in zip(study.sweep, combination, strict=True)}
+        C = check_penalty(swept.pop("C", study.C))
+        if repr(swept) not in built:
+            built[repr(swept)] = _problem(study, **swept)
+        yield Variant(tuple(place for place, _ in combination), swept, *built[repr(swept)], C)
+
+
+def _problem(study: Study, /, **swept: Any) -> tuple[Environment, Question]:
+    criterion = named_criterion(study.criterion, swept.pop("gamma", study.gamma))
+    found = environment(study.environment.name, **{**study.environment.settings, **swept})
+    episodic = "terminated" in found.world.simulate(stream(0, 1), 1, 1).column_names
+    if criterion == Criterion("episode") and not episodic:
+        raise InputError("This environment has no episodes that end: use average or discounted.")
+    question = found.question(criterion or Criterion("episode" if episodic else "average"))
+    return found, question if study.known_behavior else replace(question, behavior=None)
+
+
+def _blocks(seeds: list[int], cell_bytes: int) -> list[tuple[int, ...]]:
+    """Seeds in blocks whose edges do not depend on which other seeds run."""
+    width = min(BLOCK_SEEDS, max(1, BLOCK_BYTES // cell_bytes))
+    return [tuple(block) for _, block in groupby(sorted(seeds), lambda seed: seed // width)]
+
+
+def _coordinate(values: list[Any]) -> list[Any]:
+    numeric = all(isinstance(value, int | float) for value in values)
+    return values if numeric else [str(value) for value in values]
+
+
+def _attributes(name: str, study: Study, first: Variant) -> dict[str, Any]:
+    return {
+        "study": name,
+        "environment": study.environment.name,
+        "criterion": first.question.criterion.name,
+        "horizon": study.horizon,
+        "C": study.C,
+        "level": study.level,
+        "settings": study.model_dump_json(),
+        "cope_version": metadata.version("cope-ope"),
+        **{f"{package}_version": metadata.version(package) for package in ("numpy", "scipy")},
+    }

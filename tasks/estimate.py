@@ -1,0 +1,52 @@
+"""The ratio, gram and solve stages, applied to each seed of a block.
+
+A stage's mathematics arrives as a setting, so only the stage that runs it has it in its key.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from cope.core.stages import Confidence, Features, Penalty, Question, RatioMethod, Solver
+from cope.tasks.codec import read_values, write_values
+
+
+def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path) -> None:
+    inputs = [read_values(path) for path in parents]
+    write_values(out, {seed: stage(*(values[seed] for values in inputs)) for seed in inputs[0]})
+
+
+@dataclass(frozen=True)
+class FitRatio:
+    method: RatioMethod
+    question: Question
+    stage: ClassVar[str] = "ratio"
+
+    def run(self, parents: Sequence[Path], out: Path) -> None:
+        for_each_seed(lambda tally: self.method.ratio(tally, self.question), parents, out)
+
+
+@dataclass(frozen=True)
+class BuildGram:
+    features: Features
+    question: Question
+    confidence: Confidence
+    stage: ClassVar[str] = "gram"
+
+    def run(self, parents: Sequence[Path], out: Path) -> None:
+        for_each_seed(
+            lambda tally, ratio: self.features.gram(tally, self.question, ratio, self.confidence),
+            parents,
+            out,
+        )
+
+
+@dataclass(frozen=True)
+class Solve:
+    solver: Solver
+    C: Penalty
+    stage: ClassVar[str] = "solve"
+
+    def run(self, parents: Sequence[Path], out: Path) -> None:
+        for_each_seed(lambda tally, gram: self.solver.solve(tally, gram, self.C), parents, out)

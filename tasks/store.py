@@ -1,0 +1,106 @@
+"""The cache folder: artifacts, a manifest beside each, and Prefect's records.
+
+    <stage>/<key>.parquet or .nc    the artifact
+    <stage>/<key>.json              its manifest
+    records/<key>                   Prefect's record that the task has run
+
+There are no locks. Files appear whole, and runs that race write the same bytes.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cope.files import replacing, write_text
+
+STAGES = ("simulate", "impute", "ratio", "gram", "solve", "aggregate")
+FORMAT = 1
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides an artifact's content, and what it is called."""
+
+    stage: str
+    settings: dict[str, str]
+    """A hash of each setting that the stage reads."""
+    code: dict[str, str]
+    inputs: list[str]
+    """A hash of the content of each parent."""
+    parents: list[str]
+    """The parents' files, relative to the cache."""
+    labels: dict[str, Any]
+    """The study, size, seeds and so on, for people. Like `parents`, not part of the key."""
+    suffix: str = ".parquet"
+
+    @property
+    def key(self) -> str:
+        parts = [FORMAT, self.stage, self.settings, self.code, self.inputs]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A manifest: a stored file and how it was made."""
+
+    key: str
+    digest: str
+    bytes: int
+    recipe: Recipe
+    format_version: int = field(default=FORMAT)
+
+    @property
+    def file(self) -> str:
+        return f"{self.recipe.stage}/{self.key}{self.recipe.suffix}"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @property
+    def records(self) -> Path:
+        return self.root / "records"
+
+    def path(self, artifact: Artifact) -> Path:
+        return self.root / artifact.file
+
+    def manifest_path(self, stage: str, key: str) -> Path:
+        return self.root / stage / f"{key}.json"
+
+    def manifest(self, stage: str, key: str) -> Artifact | None:
+        """The manifest under a key, if there is a readable one."""
+        try:
+            fields = json.loads(self.manifest_path(stage, key).read_bytes())
+            artifact = Artifact(**{**fields, "recipe": Recipe(**fields["recipe"])})
+        except (OSError, ValueError, TypeError, KeyError):
+            return None
+        return artifact if artifact.key == key else None
+
+    def is_sound(self, artifact: Artifact) -> bool:
+        try:
+            return file_digest(self.path(artifact)) == artifact.digest
+        except OSError:
+            return False
+
+    def find(self, recipe: Recipe) -> Artifact | None:
+        """The recipe's artifact, if it is stored and whole."""
+        artifact = self.manifest(recipe.stage, recipe.key)
+        return artifact if artifact and self.is_sound(artifact) else None
+
+    def save(self, recipe: Recipe, write: Callable[[Path], None]) -> Artifact:
+        """Have `write` make the artifact, then publish it with its manifest."""
+        key = recipe.key
+        with replacing(self.root / recipe.stage / f"{key}{recipe.suffix}") as temporary:
+            write(temporary)
+            artifact = Artifact(key, file_digest(temporary), temporary.stat().st_size, recipe)
+        write_text(self.manifest_path(recipe.stage, key), json.dumps(asdict(artifact)))
+        return artifact

@@ -1,0 +1,154 @@
+"""`cope run`, through the real flow: what it writes, and what each change recomputes."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import yaml
+
+import cope
+from cope.flows.cli import main
+
+ROOT = Path(__file__).parents[2]
+SMALL = {"estimators": ["balanced", "paper", "naive"], "sizes": [10], "seeds": 3}
+EVERYTHING = {"simulate": 1, "impute": 1, "ratio": 3, "gram": 3, "solve": 3, "aggregate": 1}
+
+
+def run(shell, *arguments, **changes):
+    (shell.folder / "study.yaml").write_text(yaml.safe_dump(SMALL | changes))
+    return shell.computed("run", "study.yaml", *arguments)
+
+
+def result(shell):
+    return xr.load_dataset(shell.summary["results"])
+
+
+def test_a_run_needs_no_server_and_leaves_the_profile_alone(bare_shell, tmp_path):
+    home = tmp_path / "home"
+    (home / ".prefect").mkdir(parents=True)
+    profile = 'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "http://127.0.0.1:9/api"\n'
+    (home / ".prefect/profiles.toml").write_text(profile)
+    bare_shell.environment["HOME"] = str(home)
+    printed = bare_shell("run", "--seeds", 2, "--sizes", "10,20")
+    for word in ("computed", "cached", "bias", "spread", "RMSE", "True value: 3.5108"):
+        assert word in printed
+    assert {path.suffix for path in (tmp_path / "results").iterdir()} == {".nc", ".png"}
+    assert [path.read_text() for path in (home / ".prefect").iterdir()] == [profile]
+
+
+def test_the_result_equals_the_librarys_and_artifacts_open_without_cope(shell):
+    assert run(shell) == EVERYTHING
+    problem, dataset = cope.environment("modelwin"), result(shell)
+    assert dataset.estimate.dims == ("estimator", "size", "seed")
+    assert dataset.truth == pytest.approx(3.5108)
+    for name in SMALL["estimators"]:
+        log = problem.log(10, seed=2)
+        direct = cope.evaluate(log, problem.target, behavior=problem.behavior, estimator=name)
+        assert dataset.estimate.sel(estimator=name, size=10, seed=2) == pytest.approx(direct.value)
+    for path in (shell.folder / ".cope").glob("*/*.parquet"):
+        assert set(pd.read_parquet(path).seed) == {0, 1, 2}
+
+
+def test_nothing_reruns_when_nothing_changed_or_the_folder_moved(shell, tmp_path):
+    shell.folder = tmp_path / "before"
+    shell.folder.mkdir()
+    run(shell)
+    assert run(shell) == {}
+    shell.folder = shell.folder.rename(tmp_path / "after")
+    assert run(shell) == {}
+    assert (
+        "More rows will not help" in result(shell).warning_text.sel(warning="not_identified").item()
+    )
+    assert not (tmp_path / "before").exists()
+
+
+def test_a_new_c_reruns_only_solve_and_a_sweep_shares_one_gram(shell):
+    run(shell)
+    assert run(shell, "--C", 10) == {"solve": 2, "aggregate": 1}
+    single = result(shell).estimate.sel(estimator="paper")
+    assert run(shell, sweep={"C": [10, 1e6]}) == {"solve": 2, "aggregate": 1}
+    swept = result(shell)
+    assert swept.estimate.sel(estimator="paper", C=10).values == pytest.approx(single.values)
+    assert swept.truth.dims == ()
+    assert (swept.estimate < swept.lower).sel(estimator="balanced", C=1e6).any()  # Unblended.
+
+
+def test_more_seeds_or_sizes_add_only_their_cells(shell):
+    run(shell, seeds=18)
+    before = result(shell).estimate
+    assert run(shell, seeds=20) == EVERYTHING
+    assert shell.summary["stages"]["simulate"]["cached"] == 1
+    assert run(shell, seeds=20, sizes=[5, 10])["simulate"] == 2
+    assert np.array_equal(result(shell).estimate.sel(size=[10], seed=range(18)), before)
+
+
+def test_a_new_target_keeps_the_logs(shell):
+    run(shell)
+    computed = run(shell, sweep={"target": [0.1, 0.3]})
+    assert set(computed) == {"ratio", "gram", "solve", "aggregate"}
+    assert result(shell).truth.dims == ("target",)
+
+
+def test_edited_code_reruns_the_stages_that_run_it(shell, tmp_path):
+    package = tmp_path / "source/cope"
+    shutil.copytree(ROOT / "cope", package)
+    for folder in ("tasks", "flows", "data"):
+        shutil.copytree(ROOT / folder, package / folder)
+    shell.environment["PYTHONPATH"] = str(package.parent)
+
+    def edit(name, old, new):
+        source = (package / name).read_text()
+        assert old in source
+        (package / name).write_text(source.replace(old, new))
+
+    run(shell, estimators="paper")
+    edit("results/study_plots.py", "Estimated value", "Estimate")
+    assert run(shell, estimators="paper") == {}
+    edit("ratios/importance.py", "import numpy as np", "import numpy as np  # A remark.")
+    assert run(shell, estimators="paper") == {"ratio": 1}
+    edit("ratios/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,")
+    assert set(run(shell, estimators="paper")) == {"ratio", "gram", "solve", "aggregate"}
+
+
+def test_a_deleted_or_cut_artifact_is_made_again(shell):
+    run(shell)
+    before, cache = Path(shell.summary["results"]).read_bytes(), shell.folder / ".cope"
+    next(cache.glob("simulate/*.parquet")).unlink()
+    for path in (next(cache.glob("gram/*.parquet")), next(cache.glob("aggregate/*.nc"))):
+        path.write_bytes(path.read_bytes()[:200])
+    (cache / "records" / next(cache.glob("solve/*.json")).stem).write_text('{"meta')
+    assert run(shell) == {"simulate": 1, "gram": 1, "solve": 1, "aggregate": 1}
+    assert Path(shell.summary["results"]).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seedz: 3", "Unknown key in study.yaml: 'seedz'. Did you mean 'seeds'?"),
+        ("estimators: [papr]", "Unknown estimator 'papr'"),
+        ("estimators: [paper, paper]", "listed twice"),
+        ("C: -1", "C must be 'auto' or a number that is not negative"),
+        ("sweep: {C: [1, -2]}", "not negative"),
+        ("sweep: {colour: [1]}", "Unknown setting of the environment modelwin: 'colour'"),
+        ("environment: {name: modelwin, behavior: 1.5}", "outside [0, 1]"),
+        ("environment: nowhere:thing", "No module named 'nowhere'"),
+        ("sizes: [0]", "Bad sizes"),
+        ("seeds: 0", "Bad seeds"),
+        ("sizes: [1000000000]", "too large"),
+        ("{sizes: [500000], seeds: 1000000, estimators: naive, horizon: 100}", "GB of disk"),
+        ("criterion: episode", "no episodes that end"),
+        ("criterion: discounted", "needs gamma"),
+        ("sizes: [1", "not readable YAML"),
+        ("", "must hold keys and values"),
+    ],
+)
+def test_bad_settings_exit_before_any_work(text, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PREFECT_API_URL", "http://127.0.0.1:9/api")  # So that none is started.
+    Path("study.yaml").write_text(text)
+    assert main(["run", "study.yaml"]) == 2
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]
