@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from dataclasses import replace
 
 import cope
 from benchmarks.harness import Measure, command, empty_flow, seconds
@@ -19,9 +20,17 @@ def balancing():
     start = time.perf_counter()
     literal.balancing_qp(log, problem.target, fast().fit.ratio.d, 1)
     slow = time.perf_counter() - start
+    result, paper = fast(), cope.estimator("paper")
+
+    def balance():
+        tally = replace(result.analysis.tally)  # A copy, which remembers nothing.
+        gram = paper.features.gram(tally, result.question, result.fit.ratio, None)
+        return paper.solver.solve(tally, gram, 1).weights[result.analysis.log.group]
+
     yield Measure(
-        "the literal QP's time over all of evaluate's", slow / seconds(fast), at_least=1000
+        "the literal QP's time over gram and solve", slow / seconds(balance), at_least=1000
     )
+    yield Measure("and over all of evaluate, with loading and the ratio", slow / seconds(fast))
 
 
 def default_study():

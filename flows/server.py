@@ -20,6 +20,8 @@ from cope.errors import CopeError
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
+UNWATCHED = "COPE_UNWATCHED"
+"""Set while the server is a throwaway one, whose UI nobody can open."""
 
 
 def private_settings(home: Path, port: int, secret: str) -> dict[str, str]:
@@ -95,6 +97,7 @@ def prefect_api() -> Iterator[Callable[[], None]]:
 
 
 _QUIET = {
+    UNWATCHED: "1",
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_TO_API_ENABLED": "false",

@@ -19,16 +19,9 @@ from pydantic import (
 
 from cope.core.stages import Penalty, check_penalty
 from cope.errors import InputError, listing, unknown
+from cope.flows.options import number
 
 MOST_SEEDS = 1_000_000
-
-
-def _number(value: Any) -> Any:
-    """YAML reads 1e-3 as text, and the command line reads everything as text."""
-    try:
-        return float(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
 
 
 def _listed(value: Any) -> Any:
@@ -40,7 +33,7 @@ def _listed(value: Any) -> Any:
 def _named(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {
-            key: item if key in ("name", "label") else _number(item) for key, item in value.items()
+            key: item if key in ("name", "label") else number(item) for key, item in value.items()
         }
     return {"name": value}
 
@@ -77,7 +70,7 @@ class Study(BaseModel):
     C: Penalty = "auto"
     level: float = 0.95
     known_behavior: bool = True
-    sweep: dict[str, Annotated[list[Annotated[Any, BeforeValidator(_number)]], Some]] = {}
+    sweep: dict[str, Annotated[list[Annotated[Any, BeforeValidator(number)]], Some]] = {}
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -91,7 +84,7 @@ class Study(BaseModel):
     @field_validator("C", mode="before")
     @classmethod
     def _check_penalty(cls, C: Any) -> Penalty:
-        return check_penalty(_number(C))
+        return check_penalty(number(C))
 
     @field_validator("sizes", "seeds")
     @classmethod

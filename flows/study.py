@@ -9,9 +9,10 @@ from prefect import flow
 
 from cope.files import replacing
 from cope.flows.progress import show_progress
+from cope.flows.publish import publish_study
 from cope.flows.study_plan import plan_study
 from cope.results.study_plots import plot_study
-from cope.tasks.runner import run_plan
+from cope.tasks.runner import Runner
 from cope.tasks.store import Store
 
 
@@ -28,12 +29,15 @@ def study(
     store = Store(Path(cache).resolve())
     planned = plan_study(study, store.root, C=C, seeds=seeds, sizes=sizes)
     with show_progress() as progress:
-        outcome = run_plan(planned.plan, store, progress)
-    artifact = outcome.artifacts[planned.result]
+        runner = Runner(store, progress)
+        runner.run(planned.plan)
+    artifact = runner.artifacts[planned.result]
     # Named by content, one result never overwrites another.
     results = Path(out).resolve() / f"{planned.name}-{artifact.digest[:8]}.nc"
     with replacing(results) as temporary:
         shutil.copyfile(store.path(artifact), temporary)
-    with replacing(results.with_suffix(".png")) as temporary:
-        plot_study(xr.load_dataset(results, engine="scipy")).savefig(temporary)
-    return {"results": str(results), "stages": outcome.counts}
+    dataset, figure = xr.load_dataset(results, engine="scipy"), results.with_suffix(".png")
+    with replacing(figure) as temporary:
+        plot_study(dataset).savefig(temporary)
+    publish_study(dataset, figure, runner.counts)
+    return {"results": str(results), "stages": runner.counts}

@@ -17,7 +17,7 @@ from cope.estimators import find_estimator
 from cope.flows.capacity import check_capacity
 from cope.flows.settings import Study, read_study, study_file
 from cope.tasks.aggregate import Aggregate
-from cope.tasks.estimate import BuildGram, FitRatio, Solve
+from cope.tasks.estimate import add_estimate
 from cope.tasks.fingerprint import Fingerprint
 from cope.tasks.impute import Impute
 from cope.tasks.simulate import Simulate
@@ -89,22 +89,6 @@ def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPl
     problems = {v.place: (v.environment, v.question.criterion) for v in variants}
     aggregate = Aggregate(coordinates, places, problems, _attributes(name, study, variants[0]))
     return StudyPlan(name, plan, plan.add(aggregate, solves, study=name))
-
-
-def add_estimate(
-    plan: Plan,
-    tally: Step,
-    estimator: Estimator,
-    question: Question,
-    confidence: Confidence,
-    C: Penalty,
-    labels: dict[str, Any],
-) -> Step:
-    """Add ratio → gram → solve, and return the last."""
-    ratio = plan.add(FitRatio(estimator.ratio, question), [tally], **labels)
-    gram = plan.add(BuildGram(estimator.features, question, confidence), [tally, ratio], **labels)
-    C = C if estimator.solver.reads_penalty else "auto"
-    return plan.add(Solve(estimator.solver, C), [tally, gram], **labels, C=C)
 
 
 def _estimators(study: Study) -> dict[str, Estimator]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from cope.core.stages import Confidence, Features, Penalty, Question, RatioMethod, Solver
+from cope.core.stages import Confidence, Estimator, Features, Penalty, Question, RatioMethod, Solver
 from cope.tasks.codec import read_values, write_values
+from cope.tasks.steps import Plan, Step
 
 
 def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path) -> None:
@@ -50,3 +51,19 @@ class Solve:
 
     def run(self, parents: Sequence[Path], out: Path) -> None:
         for_each_seed(lambda tally, gram: self.solver.solve(tally, gram, self.C), parents, out)
+
+
+def add_estimate(
+    plan: Plan,
+    tally: Step,
+    estimator: Estimator,
+    question: Question,
+    confidence: Confidence,
+    C: Penalty,
+    labels: dict[str, Any],
+) -> Step:
+    """Add ratio → gram → solve, and return the last."""
+    ratio = plan.add(FitRatio(estimator.ratio, question), [tally], **labels)
+    gram = plan.add(BuildGram(estimator.features, question, confidence), [tally, ratio], **labels)
+    C = C if estimator.solver.reads_penalty else "auto"
+    return plan.add(Solve(estimator.solver, C), [tally, gram], **labels, C=C)

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from prefect import Task
 from prefect.client.schemas.objects import State
 
 from cope.errors import CopeError
+from cope.tasks.private import keeping_private
 from cope.tasks.steps import Plan, Step, Work
 from cope.tasks.store import Artifact, Recipe, Store
 
@@ -20,12 +23,13 @@ Progress = Callable[[str, int, int], None]
 class Job:
     """A task's one argument. It is no dataclass, so Prefect does not search it for futures."""
 
-    def __init__(self, store: Store, work: Work, recipe: Recipe) -> None:
-        self.store, self.work, self.recipe = store, work, recipe
+    def __init__(self, store: Store, work: Work, recipe: Recipe, private: bool) -> None:
+        self.store, self.work, self.recipe, self.private = store, work, recipe, private
 
     def run(self) -> str:
         parents = [self.store.root / file for file in self.recipe.parents]
-        return self.store.save(self.recipe, lambda out: self.work.run(parents, out)).file
+        with keeping_private(self.store) if self.private else nullcontext():
+            return self.store.save(self.recipe, lambda out: self.work.run(parents, out)).file
 
 
 def _cache_key(context: object, parameters: Mapping[str, Any]) -> str:
@@ -50,26 +54,38 @@ def stage_task(stage: str, store: Store) -> Task[[Job], str]:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    artifacts: dict[Step, Artifact]
-    counts: Counts
+class Runner:
+    """Runs steps inside a flow, and counts what it computed."""
 
+    store: Store
+    progress: Progress | None = None
+    private: bool = False
+    """Whether the stages read a user's own log."""
+    artifacts: dict[Step, Artifact] = field(default_factory=dict)
+    counts: Counts = field(default_factory=dict)
 
-def run_plan(plan: Plan, store: Store, progress: Progress | None = None) -> Outcome:
-    """Run the stages in turn, inside a flow."""
-    outcome = Outcome({}, {})
-    for stage, steps in plan.by_stage().items():
-        stage_run = stage_task(stage, store)
-        counts = outcome.counts[stage] = {"computed": 0, "cached": 0}
+    def path(self, step: Step) -> Path:
+        return self.store.path(self.artifacts[step])
+
+    def run(self, plan: Plan) -> None:
+        """Run the steps that have not run yet, a stage at a time."""
+        self.store.prepare()
+        for stage, planned in plan.by_stage().items():
+            if steps := [step for step in planned if step not in self.artifacts]:
+                self._run_stage(stage, steps)
+
+    def _run_stage(self, stage: str, steps: list[Step]) -> None:
+        task = stage_task(stage, self.store)
+        counts = self.counts.setdefault(stage, {"computed": 0, "cached": 0})
         for done, step in enumerate(steps, 1):
-            job = Job(store, step.work, step.recipe([outcome.artifacts[p] for p in step.parents]))
-            _forget_if_damaged(store, job.recipe)
-            state = stage_run(job, return_state=True)
-            outcome.artifacts[step] = _artifact(job, state)
+            recipe = step.recipe([self.artifacts[parent] for parent in step.parents])
+            job = Job(self.store, step.work, recipe, self.private)
+            _forget_if_damaged(self.store, recipe)
+            state = task(job, return_state=True)
+            self.artifacts[step] = _artifact(job, state)
             counts["cached" if state.name == "Cached" else "computed"] += 1
-            if progress:
-                progress(stage, done, len(steps))
-    return outcome
+            if self.progress:
+                self.progress(stage, done, len(steps))
 
 
 def _forget_if_damaged(store: Store, recipe: Recipe) -> bool:

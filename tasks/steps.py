@@ -12,7 +12,7 @@ from cope.tasks.store import STAGES, Artifact, Recipe
 
 
 class Work(Protocol):
-    """A dataclass whose fields are exactly the settings that its stage reads."""
+    """A dataclass whose compared fields are exactly the settings that its stage reads."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     stage: ClassVar[str]
@@ -49,7 +49,8 @@ class Plan:
         self._code: dict[frozenset[str], dict[str, str]] = {}
 
     def add(self, work: Work, parents: Iterable[Step] = (), **labels: Any) -> Step:
-        prints = {f.name: self._print(getattr(work, f.name)) for f in dataclasses.fields(work)}
+        names = [field.name for field in dataclasses.fields(work) if field.compare]
+        prints = {name: self._print(getattr(work, name)) for name in names}
         settings = {name: found.digest[:16] for name, found in prints.items()}
         modules = frozenset({type(work).__module__}.union(*(p.modules for p in prints.values())))
         if modules not in self._code:

@@ -14,9 +14,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cope.errors import CopeError
 from cope.files import replacing, write_text
 
-STAGES = ("simulate", "impute", "ratio", "gram", "solve", "aggregate")
+STAGES = ("simulate", "load", "impute", "ratio", "gram", "solve", "aggregate")
 FORMAT = 1
 
 
@@ -69,6 +70,15 @@ class Store:
     @property
     def records(self) -> Path:
         return self.root / "records"
+
+    def prepare(self) -> None:
+        """Make a new cache readable by its owner alone, and keep it out of version control."""
+        if not self.root.exists():
+            try:
+                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                raise CopeError(f"Could not make the cache {self.root}: {error}") from error
+            write_text(self.root / ".gitignore", "*\n")
 
     def path(self, artifact: Artifact) -> Path:
         return self.root / artifact.file

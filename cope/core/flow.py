@@ -29,6 +29,22 @@ class Routes:
 
 
 @per_log
+def portions(tally: Tally) -> Array:
+    """[group, u]: each row's part of its (s, a, u), about φ_i(u) / N(s, a, u).
+
+    A row that is in its own denominator is underweighted where its posterior is high, by a term
+    in 1/N that adds up over many thin cells. So its own φ there is replaced by the others' typical.
+    """
+    phi, support = tally.posterior, tally.at_cell(tally.support)
+    if not tally.is_confounded:
+        return divide(phi, support)
+    others = support - phi
+    typical = divide(tally.at_cell(tally.by_cell(tally.expected * phi)) - phi**2, others).clip(0, 1)
+    raised = phi * divide(support, np.maximum(others + typical, support / 4))
+    return divide(raised, tally.at_cell(tally.by_cell(tally.count[:, None] * raised)))
+
+
+@per_log
 def routes(tally: Tally) -> Routes:
     nodes = tally.shape[0] + 2
     known = tally.next_state != UNKNOWN
@@ -39,14 +55,15 @@ def routes(tally: Tally) -> Routes:
         return Routes(node, np.ones((1, 1)))
     # A cut row is known not to have terminated, so only continuing rows may stand in for it.
     going = known & ~tally.terminated
-    seen, unseen = (tally.by_cell(tally.expected * rows[:, None]) for rows in (going, cut))
+    parts = tally.count[:, None] * portions(tally)
+    seen, unseen = (tally.by_cell(parts * rows[:, None]) for rows in (going, cut))
     boost = np.where(going[:, None], tally.at_cell(1 + divide(unseen, seen)), 1.0)
     return Routes(node, np.where(cut[:, None] & (tally.at_cell(seen) > TINY), 0.0, boost))
 
 
 def spread(tally: Tally, mass: Array) -> Array:
     """Share mass[s, a, u] among the rows of (s, a) by their posteriors: each row's part [g, u]."""
-    shares: Array = tally.posterior * tally.at_cell(divide(mass, tally.support))
+    shares: Array = portions(tally) * tally.at_cell(mass)
     return shares
 
 

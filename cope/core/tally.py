@@ -1,7 +1,7 @@
 """A log reduced to its distinct rows. Every stage after loading reads this and nothing else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ class Labels:
     """One tuple per state, with an entry for each of `state_columns`."""
     actions: tuple[Label, ...]
     confounders: tuple[Label, ...] = ("none",)
+    targets: tuple[Label, ...] = ()
+    """The actions that the log's target columns name."""
 
     def describe(self, state: int) -> str:
         """A state as the user would write it."""
@@ -70,12 +72,23 @@ class Tally:
     uses_next_state: bool = True
     """Whether the posterior is conditioned on the next state."""
     target: Array | None = None
-    """π[group, action], if the log has target columns."""
+    """The target columns [group, column], if the log has any."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of states, actions and confounder values."""
         return len(self.labels.states), len(self.labels.actions), self.posterior.shape[1]
+
+    @property
+    def per_group(self) -> list[str]:
+        """The fields that have an entry for each group."""
+        arrays = (f.name for f in fields(self) if isinstance(getattr(self, f.name), np.ndarray))
+        return [name for name in arrays if name not in ("extremes", "successions")]
+
+    @property
+    def details(self) -> list[Array]:
+        """The tables that can tell apart groups with the same transition."""
+        return [table for table in (self.posterior, self.target) if table is not None]
 
     @cached_property
     def rows(self) -> float:

@@ -10,6 +10,9 @@ ENVIRONMENTS = {
     "modelwin": "cope.environments.modelwin:modelwin",
     "random": "cope.environments.random:random_problem",
     "gridworld": "cope.environments.gridworld:gridworld",
+    "taxi": "cope.environments.borrowed:taxi",
+    "frozen_lake": "cope.environments.borrowed:frozen_lake",
+    "icu_sepsis": "cope.environments.borrowed:icu_sepsis",
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cope.core.arrays import Array
 from cope.environments.tabular import TabularEnvironment
-from cope.environments.world import TabularWorld
+from cope.environments.world import TabularWorld, check_shares
 from cope.errors import InputError
 
 MOVES = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])
@@ -32,9 +32,7 @@ def gridworld(
     """
     if not isinstance(side, int) or not 2 <= side <= 300:
         raise InputError(f"side must be a whole number from 2 to 300, not {side!r}.")
-    for name, share in (("confounding", confounding), ("behavior", behavior), ("target", target)):
-        if not 0 <= share <= 1:
-            raise InputError(f"{name} must lie in [0, 1], but it is {share!r}.")
+    check_shares(confounding=confounding, behavior=behavior, target=target)
     states = side * side
     place = np.stack(np.divmod(np.arange(states), side), axis=1)
     successor = (place[:, None] + MOVES).clip(0, side - 1) @ [side, 1]

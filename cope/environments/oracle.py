@@ -6,8 +6,7 @@ import numpy as np
 
 from cope.core.arrays import Array, normalise
 from cope.core.tally import Labels, Tally
-from cope.environments.world import TabularWorld
-from cope.errors import InputError
+from cope.environments.world import TabularWorld, check_shares
 from cope.logs.relabel import relabel
 
 BATCH = 1 << 12
@@ -22,8 +21,7 @@ class ExactOracle:
     """The share of the posterior that is moved to the next confounder value, to make it wrong."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.error <= 1:
-            raise InputError(f"posterior_error must lie in [0, 1], but it is {self.error!r}.")
+        check_shares(posterior_error=self.error)
 
     def posterior(self, state: Array, action: Array, next_state: Array) -> Array:
         world = self.world

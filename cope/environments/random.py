@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from cope.core.arrays import normalise
 from cope.environments.tabular import TabularEnvironment
-from cope.environments.world import TabularWorld
+from cope.environments.world import TabularWorld, check_shares
 from cope.errors import InputError, unknown
 from cope.logs import limits
 
@@ -41,13 +41,7 @@ def random_problem(
         termination: The mean chance that a step ends the episode.
     """
     _check(states, actions, confounders, branching, reward, start)
-    for name, share in (
-        ("reveal", reveal),
-        ("stickiness", stickiness),
-        ("termination", termination),
-    ):
-        if not 0 <= share <= 1:
-            raise InputError(f"{name} must lie in [0, 1], but it is {share!r}.")
+    check_shares(reveal=reveal, stickiness=stickiness, termination=termination)
     rng = np.random.default_rng([problem, states, actions, confounders])
     pairs, shape, ways = (
         (states, actions, 1),

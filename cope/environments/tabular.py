@@ -48,6 +48,10 @@ class TabularEnvironment:
             criterion = named_criterion(criterion, gamma) or default
         return exact_value(self.world, self.target, criterion)
 
+    def tables(self) -> dict[str, pa.Table]:
+        """The two policies as policy tables."""
+        return {"target": policy_table(self.target), "behavior": policy_table(self.behavior)}
+
     def log(self, trajectories: int, horizon: int = 100, seed: int = 0) -> pa.Table:
         """The log of one cell of a study, with its posterior columns."""
         table = self.world.simulate(stream(seed, trajectories), trajectories, horizon)

@@ -26,6 +26,13 @@ def check_distribution(name: str, table: Array, axis: int) -> None:
         raise InputError(f"{name} has probabilities that sum to {totals[off][0]:g}, not to 1.")
 
 
+def check_shares(**shares: float) -> None:
+    """Refuse a setting that lies outside [0, 1]."""
+    for name, share in shares.items():
+        if not 0 <= share <= 1:
+            raise InputError(f"{name} must lie in [0, 1], but it is {share!r}.")
+
+
 @dataclass(frozen=True, eq=False)
 class TabularWorld:
     """Each (s, a, u) has K possible outcomes. Arrays over outcomes are indexed [s, a, u, k]."""

@@ -69,7 +69,9 @@ def error_terms(
 ) -> ErrorTerms:
     value = flow.tally.mean(weights) * flow.tally.rows
     offset = weights * residual + moved.offset
-    influence = Influence(weights, offset, np.stack([hidden, moved.hidden], axis=1), moved.start)
+    influence = Influence(
+        weights, offset, np.stack([hidden, moved.hidden], axis=1), moved.start, moved.thin
+    )
     return ErrorTerms(value, influence, imbalance, find_gaps(flow, moved.values, value, confidence))
 
 

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cope.core.arrays import Array, divide, dots
+from cope.core.arrays import Array, divide, dots, normalise
 from cope.core.chain import Chain
 from cope.core.criteria import Criterion
-from cope.core.flow import END, LOST, FlowRatio, routes, spread
-from cope.core.tally import Tally
+from cope.core.flow import END, LOST, FlowRatio, portions, routes, spread
+from cope.core.tally import Tally, per_log
 from cope.inference.assumptions import prior
 
 
@@ -32,7 +32,7 @@ class Flow:
 
     def cell_means(self, values: Array) -> Array:
         """[s, a, u]: the posterior-weighted mean of values[group, u]."""
-        return divide(self.tally.by_cell(self.tally.expected * values), self.tally.support)
+        return self.tally.by_cell(self.tally.count[:, None] * portions(self.tally) * values)
 
     def values(self, reward: Array) -> Array:
         """h at each node, for a mean reward in each state."""
@@ -71,11 +71,20 @@ class RatioInfluence:
     offset: Array
     hidden: Array
     start: Array
+    thin: float
     values: Array
     """h at each node."""
 
     def variance(self, tally: Tally) -> float:
         return float(tally.count @ (self.offset**2 + self.hidden**2) + tally.starts @ self.start**2)
+
+
+@per_log
+def _left_out(tally: Tally) -> Array:
+    """The jackknife's factor for a row that holds more than an equal part of its (s, a, u)."""
+    equal = 1 / tally.at_cell(tally.support.sum(axis=2, keepdims=True))
+    factor: Array = 1 / (1 - (portions(tally) - equal).clip(0, 0.5))
+    return factor
 
 
 def ratio_influence(flow: Flow, fitted: Array) -> RatioInfluence:
@@ -89,12 +98,17 @@ def ratio_influence(flow: Flow, fitted: Array) -> RatioInfluence:
     ahead = flow.ahead(values)[:, None]
     future = flow.cell_means(boost * ahead)
     surprise = fitted - tally.at_cell(reward) + boost * (ahead - tally.at_cell(future))
-    offset = dots(flow.shares, surprise) + flow.prior_influence(reward + future)
+    offset = dots(flow.shares * _left_out(tally), surprise) + flow.prior_influence(reward + future)
     # A residual misses the share of its variance that is the row's own leverage.
-    leverage = dots(tally.posterior, spread(tally, np.ones(tally.shape)))
-    squares = tally.count @ dots(tally.posterior, surprise) ** 2
+    leverage = dots(tally.posterior, portions(tally))
+    squares = dots(tally.posterior, surprise) ** 2
     worth = dots(tally.posterior, fitted) + ahead[:, 0]
     overall = tally.count @ (worth - tally.count @ worth / tally.rows) ** 2 / tally.rows
-    noise = (squares + overall) / (tally.rows - tally.count @ leverage + 1)
+    noise = (tally.count @ squares + overall) / (tally.rows - tally.count @ leverage + 1)
+    # Rows of high leverage can be noisier than the rest, and it is their noise that is missed.
+    stake = normalise(tally.count * flow.ratio.weights**2 * leverage)
+    noise = max(noise, stake @ squares / max(stake @ (1 - leverage), 0.1))
     hidden = flow.ratio.weights / tally.rows * np.sqrt(leverage * noise)
-    return RatioInfluence(offset, hidden, flow.start_influence(values), values)
+    plain = tally.expected * tally.at_cell(divide(flow.ratio.mass, tally.support))
+    thin = float(np.vdot(plain, np.broadcast_to(surprise, plain.shape)))
+    return RatioInfluence(offset, hidden, flow.start_influence(values), thin, values)

@@ -22,6 +22,8 @@ class Influence:
     """[group, k]: standard deviations per row of the noise that fitting hides from residuals."""
     start: Array
     """What a row adds by opening an episode."""
+    thin: float
+    """The correction made for thin cells. It is only approximate, so it counts as an error too."""
 
     def __sub__(self, other: "Influence") -> "Influence":
         return Influence(*(mine - vars(other)[name] for name, mine in vars(self).items()))
@@ -30,13 +32,13 @@ class Influence:
         """The larger of the martingale sum over rows and the sum over trajectories."""
         variance = self.slope**2 @ tally.scatter + tally.count @ self.offset**2
         blocks = tally.blocks
-        if len(blocks.block) and (count := int(blocks.block.max()) + 1) >= MANY_TRAJECTORIES:
+        if (count := int(blocks.block.max()) + 1) >= MANY_TRAJECTORIES:
             terms = blocks.count * self.offset.take(blocks.group)
             terms += blocks.excess * self.slope.take(blocks.group)
             sums = np.bincount(blocks.block, terms)
             variance = max(variance, sums @ sums * count / (count - 1))
         variance += tally.count @ dots(self.hidden, self.hidden) + tally.starts @ self.start**2
-        return float(np.sqrt(variance))
+        return float(np.sqrt(variance + self.thin**2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -36,25 +37,27 @@ def read_delimited(path: Path, expected: Collection[str]) -> Sheet:
                 if "".join(record).strip():
                     yield skipped + 1 + reader.line_num, record
 
-    places = [str(place) for place in range(len(headings))]
     try:
-        table = pyarrow.csv.read_csv(
-            path,
-            pyarrow.csv.ReadOptions(skip_rows=skipped + 1, column_names=places),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda r: (
-                    "error" if r.text.strip(separator + " \t") else "skip"
-                ),
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-        )
+        table = _parse(path, separator, skipped, len(headings))
     except pa.ArrowInvalid as error:
         raise _explain(path, records(), len(headings), error) from None
     table = _tidy(table).rename_columns([heading.strip() for heading in headings])
     comma = separator != "," and re.search(r"\d,\d", "".join(head[skipped + 1 :])) is not None
     return Sheet(table, str(path), lambda row: next(islice(records(), row, None))[0], comma)
+
+
+def _parse(path: Path, separator: str, skipped: int, width: int) -> pa.Table:
+    places = [str(place) for place in range(width)]
+    reading = pyarrow.csv.ReadOptions(skip_rows=skipped + 1, column_names=places)
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string()))
+    with suppress(pa.ArrowInvalid):
+        return pyarrow.csv.read_csv(path, reading, parsing, as_text)
+    # Blank rows may be short. Arrow's threads must not hold a Python callback: that can abort
+    # the interpreter as it exits.
+    reading.use_threads = False
+    parsing.invalid_row_handler = lambda r: "error" if r.text.strip(separator + " \t") else "skip"
+    return pyarrow.csv.read_csv(path, reading, parsing, as_text)
 
 
 def _open(path: Path) -> io.TextIOWrapper:

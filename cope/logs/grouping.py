@@ -1,10 +1,11 @@
 """Reduce rows to the statistics of their groups."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cope.core.arrays import Array, renumber, representatives
+from cope.core.arrays import Array, renumber, sum_by
 from cope.core.tally import Blocks, Tally
 from cope.logs.labels import join
 from cope.logs.steps import Steps
@@ -13,10 +14,18 @@ SUCCESSIONS = 1 << 16
 """At most about this many pairs of successive rows are kept, to test for persistence."""
 EXACT_ROWS = 1 << 18
 """Up to this many rows, each trajectory is a block of its own."""
-BLOCKS = 509
+BLOCKS = 512
 
 
-def transition_groups(steps: Steps) -> tuple[Array, int]:
+@dataclass(frozen=True)
+class Place:
+    """Where a part lies in its log, once that is sorted."""
+
+    first: int
+    total: int
+
+
+def transition_groups(steps: Steps | Tally) -> tuple[Array, int]:
     """Number the distinct (state, action, next state, terminated)."""
     states, actions = len(steps.labels.states), len(steps.labels.actions)
     codes, sizes = [steps.state, steps.action, steps.next_state + 1], [states, actions, states + 1]
@@ -49,18 +58,21 @@ def refine(group: Array, size: int, columns: Sequence[Array]) -> tuple[Array, in
     return join(codes, sizes)
 
 
-def tally_groups(steps: Steps, group: Array, size: int, edges: Array | None) -> Tally:
-    """The tally of the given groups, as yet without a posterior."""
-    one = representatives(group, size)
-    count = np.bincount(group, minlength=size).astype(float)
+def tally_groups(
+    steps: Steps, group: Array, one: Array, edges: Array | None, place: Place
+) -> Tally:
+    """The tally of the given groups, as yet without a posterior. `one` has a row of each."""
+    size = len(one)
     # Deviations from a member's reward are exactly zero where the reward is constant.
     anchor = steps.reward.take(one)
     deviation = steps.reward - anchor.take(group)
-    shift = np.bincount(group, deviation, size) / count
-    blocks = _blocks(group, size, deviation, shift, edges)
-    squares = np.bincount(group, np.square(deviation, out=deviation), size)
-    stride = 1 + len(group) // SUCCESSIONS
-    earlier = np.flatnonzero(steps.linked[:: stride | 1]) * (stride | 1)
+    blocks = _blocks(group, size, deviation, edges, place)
+    count = sum_by(blocks.group, blocks.count, size)
+    shift = sum_by(blocks.group, blocks.excess, size) / count
+    blocks = replace(blocks, excess=blocks.excess - blocks.count * shift.take(blocks.group))
+    squares = np.bincount(group, np.square(deviation), size)
+    stride = (1 + place.total // SUCCESSIONS) | 1  # Odd, or it could skip half of a period.
+    earlier = np.flatnonzero(steps.linked[::stride]) * stride
     return Tally(
         labels=steps.labels,
         state=steps.state.take(one),
@@ -83,24 +95,25 @@ def _extremes(reward: Array, terminated: Array) -> Array:
     return np.array([[part.min(initial=np.inf), part.max(initial=-np.inf)] for part in parts])
 
 
-def _blocks(group: Array, size: int, deviation: Array, shift: Array, edges: Array | None) -> Blocks:
+def _blocks(group: Array, size: int, excess: Array, edges: Array | None, place: Place) -> Blocks:
+    """Number blocks by where their trajectories begin. Without trajectories there is one block."""
     if edges is None:
-        nothing = np.zeros(0, np.intp)
-        return Blocks(nothing, nothing, np.zeros(0), np.zeros(0))
-    count = len(edges) - 1 if len(group) <= EXACT_ROWS else min(len(edges) - 1, BLOCKS)
-    block = np.repeat(np.arange(len(edges) - 1) % count, np.diff(edges))
-    if count * size > len(group):
-        return Blocks(block, group, np.ones(len(group)), deviation - shift.take(group))
-    block *= size
-    block += group
-    return add_blocks(block, count, size, None, deviation, shift)
+        return add_blocks(np.zeros_like(group), group, size, None, excess)
+    width = 1 if place.total <= EXACT_ROWS else place.total // BLOCKS
+    numbers, block = np.unique((place.first + edges[:-1]) // width, return_inverse=True)
+    block = np.repeat(block, np.diff(edges))
+    if len(numbers) * size > 2 * len(group):  # Adding up would save nothing.
+        return Blocks(numbers.take(block), group, np.ones(len(group)), excess)
+    added = add_blocks(block, group, size, None, excess)
+    return replace(added, block=numbers.take(added.block))
 
 
-def add_blocks(
-    key: Array, blocks: int, size: int, count: Array | None, deviation: Array, shift: Array
-) -> Blocks:
-    """Add up entries that share key = block × size + group. `shift` centres the deviations."""
-    distinct, place = renumber(key, blocks * size)
-    block, group = np.divmod(distinct, size)
-    total = np.bincount(place, count).astype(float)
-    return Blocks(block, group, total, np.bincount(place, deviation) - total * shift[group])
+def add_blocks(block: Array, group: Array, size: int, count: Array | None, excess: Array) -> Blocks:
+    """Add up the entries that share a block and one of `size` groups."""
+    key, keys = block * size + group, (int(block.max()) + 1) * size
+    distinct = np.arange(keys) if keys <= 2 * len(key) else None
+    if distinct is None:
+        distinct, key = renumber(key, keys)
+    total = np.bincount(key, count).astype(float)
+    used = np.flatnonzero(total)
+    return Blocks(*np.divmod(distinct[used], size), total[used], np.bincount(key, excess)[used])

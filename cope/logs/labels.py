@@ -1,6 +1,7 @@
 """Read columns as labels, and number the labels in an order that ignores row order."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from cope.logs.sheet import Sheet
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d*)([.,]0+)?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})\.$")
 _TRUTH = {"true": True, "false": False}
 
 
@@ -26,7 +28,7 @@ def tidy_label(value: Any) -> Label | None:
         return value
     if isinstance(value, float):
         return None if np.isnan(value) else int(value) if value.is_integer() else value
-    text = " ".join(str(value).split())
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
     if _WHOLE.fullmatch(text):
         return int(re.split("[.,]", text)[0])
     return _TRUTH.get(text.lower(), text or None)
@@ -35,7 +37,7 @@ def tidy_label(value: Any) -> Label | None:
 def label_key(value: Any) -> Label | None:
     """What two spellings of one label have in common."""
     label = value if type(value) is int else tidy_label(value)
-    return label.casefold() if isinstance(label, str) else label
+    return _FULL_STOP.sub("", label.casefold()) if isinstance(label, str) else label
 
 
 def loose_key(value: Any) -> Label | None:
@@ -75,7 +77,7 @@ def factorise(sheet: Sheet, heading: str) -> tuple[Array, pa.Array]:
     used, codes = renumber(indices, len(encoded.dictionary) + 1)
     if encoded.null_count:
         used, codes = used[:-1], np.where(codes == len(used) - 1, UNKNOWN, codes)
-    return codes, pa.array(encoded.dictionary.to_pylist()).take(pa.array(used))
+    return codes, encoded.dictionary.take(used)
 
 
 def encode(

@@ -5,19 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from cope.core.arrays import Array, representatives
+from cope.core.arrays import Array, renumber, representatives
 from cope.core.criteria import Criterion
-from cope.core.tally import UNKNOWN, Label, Tally
-from cope.errors import InputError, listing
+from cope.core.tally import UNKNOWN, Tally
+from cope.errors import InputError
 from cope.logs import limits
-from cope.logs.grouping import refine, tally_groups, transition_groups, varies
-from cope.logs.labels import check_limit, loose_key, positions, tidy_label
-from cope.logs.layout import Layout, Roles, assign_roles, suffix
-from cope.logs.numbers import distributions, numbers
-from cope.logs.order import find_order
-from cope.logs.sheet import Sheet
-from cope.logs.sources import open_sheet
-from cope.logs.steps import read_steps
+from cope.logs.grouping import transition_groups, varies
+from cope.logs.labels import check_limit
+from cope.logs.large import read_folder, read_sheet
+from cope.logs.layout import Layout, assign_roles
+from cope.logs.part import UNEVEN_POSTERIOR, Reading
+from cope.logs.sources import open_sheet, parts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,89 +32,46 @@ class Log:
 
 def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) -> Log:
     """Read, check and tally a log. A named `criterion` says what a last row means."""
-    sheet = open_sheet(source, "The log", layout.expected)
+    files = parts_of(source)
+    sheet = open_sheet(files[0], "The log", layout.expected)
     roles = assign_roles(sheet, layout)
-    implied_ends = ("terminal" if criterion.name == "episode" else "cut") if criterion else None
-    return _load_sheet(sheet, roles, layout, implied_ends)
-
-
-def _load_sheet(sheet: Sheet, roles: Roles, layout: Layout, implied_ends: str | None) -> Log:
     check_limit(len(roles["posterior"]), limits.CONFOUNDERS, "confounder values", sheet.name)
-    order = find_order(sheet, roles, layout.dates)
-    steps = read_steps(sheet, roles, order, layout, implied_ends)
-    group, size = transition_groups(steps)
-    values = {heading: numbers(sheet, heading) for heading in roles["posterior"] + roles["target"]}
-
-    one, uneven = representatives(group, size), []
-    for heading, column in values.items():
-        column = order.sort(column)
-        differs = varies(column, group, one)
-        if differs.any():
-            uneven.append(column)
-            if heading in roles["posterior"] and layout.posterior_uses_next_state is None:
-                surprising = order.unsort(differs & (steps.next_state != UNKNOWN))
-                sheet.refuse(heading, surprising, _UNEVEN_POSTERIOR)
-    if uneven:
-        group, size = refine(group, size, uneven)
-        one = representatives(group, size)
-    tally = tally_groups(steps, group, size, order.edges)
-
-    def probabilities(role: str) -> tuple[list[Label], Array]:
-        rows = one if order.rows is None else order.rows[one]
-        columns = [values[heading] for heading in roles[role]]
-        return _names(sheet, roles, role), distributions(sheet, roles[role], columns, rows)
-
-    if roles["posterior"]:
-        names, posterior = probabilities("posterior")
-        tally = replace(
-            tally,
-            labels=replace(tally.labels, confounders=tuple(names)),
-            posterior=posterior,
-            uses_next_state=layout.posterior_uses_next_state is not False,
-        )
-    if roles["target"]:
-        tally = _with_target(sheet, tally, *probabilities("target"))
-    check_size(tally, sheet.name)
+    implied_ends = ("terminal" if criterion.name == "episode" else "cut") if criterion else None
+    reading = Reading(roles, layout, implied_ends)
     role_of = {heading: role for role, headings in roles.items() for heading in headings}
-    return Log(
-        tally,
-        order.unsort(group.astype(np.min_scalar_type(size))),
-        tuple((heading, role_of.get(heading, "unused")) for heading in sheet.table.column_names),
-        0 if order.edges is None else len(order.edges) - 1,
+    listed = tuple(
+        (heading, role_of.get(heading, "unused")) for heading in sheet.table.column_names
     )
+    name = sheet.name if len(files) == 1 else str(source)
+    if len(files) == 1:
+        part = read_sheet(sheet, reading)
+    else:
+        del sheet
+        part = read_folder(files, reading)
+    tally = part.tally
+    check_size(tally, name)
+    if tally.is_confounded and layout.posterior_uses_next_state is None:
+        _check_posterior(tally, name)
+    block = renumber(tally.blocks.block, int(tally.blocks.block.max(initial=0)) + 1)[1]
+    tally = replace(tally, blocks=replace(tally.blocks, block=block))
+    return Log(tally, part.group, listed, len(part.firsts))
 
 
-_UNEVEN_POSTERIOR = (
-    "the posterior {} differs from another row's with the same state, action and next state, so "
-    "it used something else too. Say whether it was also conditioned on the next state: pass "
-    "--posterior-uses-next-state yes or no (posterior_uses_next_state=True or False in Python)."
-)
-
-
-def _names(sheet: Sheet, roles: Roles, role: str) -> list[Label]:
-    """The labels that end the headings of a role."""
-    names = [tidy_label(suffix(heading, role)) for heading in roles[role]]
-    if len({loose_key(name) for name in names} - {None}) < len(names):
-        raise InputError(f"{sheet.name}: the columns {listing(roles[role])} repeat a label.")
-    return [name for name in names if name is not None]
-
-
-def _with_target(sheet: Sheet, tally: Tally, names: list[Label], table: Array) -> Tally:
-    places = positions(names, tally.labels.actions)
-    for name, place, column in zip(names, places, table.T, strict=True):
-        if place == UNKNOWN and column.any():
-            raise InputError(
-                f"{sheet.name}, column 'target_{name}': unknown action {name!r}. "
-                f"The log's actions are {listing(tally.labels.actions)}."
-            )
-    target = np.zeros((len(table), tally.shape[1]))
-    target[:, places[places != UNKNOWN]] = table[:, places != UNKNOWN]
-    return replace(tally, target=target)
+def _check_posterior(tally: Tally, name: str) -> None:
+    """Each part was checked alone, but parts can disagree."""
+    triple, size = transition_groups(tally)
+    if size < len(triple):
+        one = representatives(triple, size)
+        differs = np.any([varies(column, triple, one) for column in tally.posterior.T], axis=0)
+        if (differs & (tally.next_state != UNKNOWN)).any():
+            raise InputError(f"{name}: {UNEVEN_POSTERIOR}")
 
 
 def check_size(tally: Tally, name: str) -> None:
     """Refuse a problem whose tables would not fit."""
     states, actions, values = tally.shape
+    check_limit(states, limits.STATES, "states", name)
+    check_limit(actions, limits.ACTIONS, "actions", name)
     pairs = "pairs of an action and a confounder value"
     check_limit(actions * values, limits.ACTIONS_BY_CONFOUNDERS, pairs, name)
     entries = "table entries (states × actions × confounder values²)"

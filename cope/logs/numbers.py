@@ -19,21 +19,24 @@ ROUNDING = 0.005
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """The column without dictionary encoding."""
-    if pa.types.is_dictionary(column.type):
-        return pa.chunked_array(
-            [pa.array(c.dictionary.to_pylist()).take(c.indices) for c in column.chunks if len(c)]
-        )
-    return column
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def is_blank(column: pa.ChunkedArray) -> Array:
+    column = plain(column)
+    blank = pc.is_null(column, nan_is_null=True)
+    if is_text(column.type):
+        blank = pc.or_kleene(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+    return np.asarray(blank.to_numpy())
 
 
 def numbers(sheet: Sheet, heading: str, *, blanks: bool = False) -> Array:
     """The column as finite floats. Blanks are NaN if allowed, and an error if not."""
-    column = plain(sheet.table[heading])
     values = try_numbers(sheet, heading)
     if not np.isfinite(values.sum()):
         bad = ~np.isfinite(values)
         if blanks:
-            bad &= ~pc.is_null(column, nan_is_null=True).to_numpy()
+            bad &= ~is_blank(sheet.table[heading])
         sheet.refuse(heading, bad, "expected a finite number, but found {}.")
     return values
 
@@ -92,7 +95,7 @@ def flags(sheet: Sheet, heading: str) -> Array:
     if pa.types.is_boolean(column.type):
         return np.asarray(column.fill_null(False).to_numpy())
     values = try_numbers(sheet, heading)
-    blank = pc.is_null(column, nan_is_null=True).to_numpy()
+    blank = is_blank(column)
     yes: Array = values == 1
     sheet.refuse(heading, ~(yes | blank | (values == 0)), "expected yes or no, but found {}.")
     return yes

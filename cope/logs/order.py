@@ -36,15 +36,15 @@ class Order:
         restored[self.rows] = values
         return restored
 
-    def row(self, position: int) -> int:
-        return position if self.rows is None else int(self.rows[position])
+    def row(self, position: Array) -> Array:
+        return position if self.rows is None else self.rows.take(position)
 
 
 def find_order(sheet: Sheet, roles: Roles, dates: str | None) -> Order:
     """Sort the rows, and refuse duplicate steps and dates that can be read two ways."""
     if not roles["trajectory"]:
         return Order(None, None)
-    trajectory = _trajectories(sheet, roles["trajectory"])
+    trajectory = trajectory_numbers(sheet, roles["trajectory"])
     if not roles["step"]:
         rows = np.argsort(trajectory, kind="stable")
         return Order(rows, _edges(trajectory[rows]))
@@ -63,7 +63,7 @@ def find_order(sheet: Sheet, roles: Roles, dates: str | None) -> Order:
     return first
 
 
-def _trajectories(sheet: Sheet, headings: list[str]) -> Array:
+def trajectory_numbers(sheet: Sheet, headings: list[str]) -> Array:
     """Integers that sort like the trajectories' labels."""
     column = sheet.table[headings[0]]
     if len(headings) == 1 and pa.types.is_integer(column.type) and not column.null_count:

@@ -32,11 +32,23 @@ def policy_array(policy: Any, tally: Tally, name: str, headings: Mapping[str, st
     return _completed(np.broadcast_to(table, tally.shape), tally, name)
 
 
-def _from_columns(tally: Tally) -> Array:
+def target_columns(tally: Tally) -> Array:
+    """π[group, action] from the log's own columns."""
     if tally.target is None:
         raise InputError("No policy is given, and the log has no target_<action> columns.")
-    table = normalise(sum_by(tally.state, tally.count[:, None] * tally.target, tally.shape[0]))
-    uneven = np.abs(table[tally.state] - tally.target).max(axis=1) > 0.011
+    places = positions(tally.labels.targets, tally.labels.actions)
+    for name, place, column in zip(tally.labels.targets, places, tally.target.T, strict=True):
+        if place == UNKNOWN and column.any():
+            raise _unknown_action(f"The column 'target_{name}'", name, tally.labels)
+    target = np.zeros((len(tally.count), tally.shape[1]))
+    target[:, places[places != UNKNOWN]] = tally.target[:, places != UNKNOWN]
+    return target
+
+
+def _from_columns(tally: Tally) -> Array:
+    target = target_columns(tally)
+    table = normalise(sum_by(tally.state, tally.count[:, None] * target, tally.shape[0]))
+    uneven = np.abs(table[tally.state] - target).max(axis=1) > 0.011
     if uneven.any():
         state = tally.labels.describe(tally.state[np.argmax(uneven)])
         raise InputError(

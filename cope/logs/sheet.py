@@ -39,5 +39,5 @@ class Sheet:
         if bad.any():
             row = int(np.argmax(bad))
             value = self.table[column][row].as_py()
-            shown = "a blank" if value is None else repr(value)
+            shown = "a blank or NA" if value is None else repr(value)
             raise self.error(column, row, problem.replace("{}", shown))

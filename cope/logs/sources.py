@@ -3,7 +3,8 @@
 import csv
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +37,29 @@ def parts_of(source: Any) -> list[Any]:
     files = sorted(
         path
         for path in Path(source).rglob("*")
-        if path.suffix.lower() in PARQUET and path.is_file() and path.name[0] not in "._"
+        if path.suffix.lower() in PARQUET
+        and path.is_file()
+        and path.name[0] not in "._"
+        and parquet_rows(path)
     )
     if not files:
-        raise InputError(f"The folder {source} holds no Parquet files.")
+        raise InputError(f"The folder {source} holds no Parquet files with rows.")
     return files
+
+
+def parquet_rows(path: Path) -> int:
+    with _readable(path):
+        return int(pq.read_metadata(path).num_rows)
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (OSError, csv.Error, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read; it may be cut short. ({error})") from None
 
 
 def _read_file(path: Path, expected: Collection[str]) -> Sheet:
@@ -48,15 +67,11 @@ def _read_file(path: Path, expected: Collection[str]) -> Sheet:
         raise InputError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8' and pass that.")
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    try:
+    with _readable(path):
         if path.suffix.lower() not in PARQUET:
             return read_delimited(path, expected)
         text = [field.name for field in pq.read_schema(path) if is_text(field.type)]
         return Sheet(pq.ParquetFile(path, read_dictionary=text).read(), str(path))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, csv.Error, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read; it may be cut short. ({error})") from None
 
 
 def _to_arrow(source: Any, name: str) -> pa.Table:
@@ -80,6 +95,8 @@ def _to_arrow(source: Any, name: str) -> pa.Table:
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
     """Polars exports string views, which most Arrow kernels do not take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), _without_views(kind.value_type))
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 

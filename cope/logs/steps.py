@@ -32,12 +32,12 @@ class Steps:
 
 
 def read_steps(
-    sheet: Sheet, roles: Roles, order: Order, layout: Layout, implied_ends: str | None
+    sheet: Sheet, roles: Roles, order: Order, layout: Layout, implied_ends: str | None, total: int
 ) -> Steps:
-    """Encode the rows, and check them against each other."""
+    """Encode the rows, and check them against each other. The whole log has `total` rows."""
     (action,), actions = encode(sheet, roles["action"], limits.ACTIONS, "actions")
     _refuse_blank(sheet, roles["action"][0], action, "an action")
-    terminated = _terminations(sheet, roles, order, layout, implied_ends)
+    terminated = _terminations(sheet, roles, order, layout, implied_ends, total)
     linked = np.zeros(len(action), bool)
     openings = np.zeros(0, np.intp)
     if order.stepped and order.edges is not None:
@@ -66,7 +66,7 @@ def _refuse_blank(sheet: Sheet, heading: str, codes: Array, what: str) -> None:
 
 
 def _terminations(
-    sheet: Sheet, roles: Roles, order: Order, layout: Layout, implied_ends: str | None
+    sheet: Sheet, roles: Roles, order: Order, layout: Layout, implied_ends: str | None, total: int
 ) -> Array:
     terminated = np.zeros(sheet.table.num_rows, bool)
     ends = "terminal" if layout.outcome == "final" else layout.ends
@@ -74,7 +74,7 @@ def _terminations(
         terminated = np.array(order.sort(flags(sheet, roles["terminated"][0])))
     else:
         ends = ends or implied_ends
-        several = order.edges is not None and len(order.edges) > 2
+        several = order.edges is not None and order.edges[1] < total
         open_ended = not roles["next_state"] or sheet.table[roles["next_state"][0]].null_count
         if ends is None and several and open_ended:
             raise InputError(
@@ -128,7 +128,7 @@ def _following(
     wrong = linked & (stated != UNKNOWN) & (stated != following)
     if wrong.any():
         position = int(np.argmax(wrong))
-        row, after = order.row(position), order.row(position + 1)
+        row, after = order.row(position + np.arange(2)).tolist()
         raise sheet.error(
             heading,
             row,

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from cope.balancing.balanced import IntervalGram
 from cope.balancing.moments import target_moments
 from cope.core.arrays import Array, normalise
-from cope.results.style import COLOURS, literal, panels
+from cope.results.style import COLOURS, literal, log_scale, panels
 
 if TYPE_CHECKING:
     from cope.results.comparison import Comparison
@@ -88,9 +88,8 @@ def _overlap(axes: Axes, result: "Result") -> None:
     ends = np.array([wanted[taken].min(), wanted.max()])
     axes.plot(ends * tally.rows, ends, color=GREY, linewidth=1, label="as often as in the log")
     axes.set(title="Overlap", xlabel="Rows in the log", ylabel="Share of the policy's steps")
-    axes.set(xscale="log", yscale="log")
-    if rows.max() > 10 * rows[taken].min():
-        axes.xaxis.set_minor_formatter(NullFormatter())
+    log_scale(axes, "x")
+    log_scale(axes, "y")
     axes.legend(frameon=False, fontsize="small")
 
 

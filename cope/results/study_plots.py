@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from cope.results.study import accuracy
-from cope.results.style import COLOURS, literal, panels
+from cope.results.style import COLOURS, literal, log_scale, panels
 
 _AXIS_LABELS = {"size": "Trajectories"}
 
@@ -44,8 +44,7 @@ def plot_study(dataset: xr.Dataset) -> Figure:
         if not numeric:
             axes.set_xticks(x, [literal(value) for value in shown[along].values])
         elif x.min() > 0 and x.max() >= 10 * x.min():
-            axes.set_xscale("log")
-            axes.xaxis.set_minor_formatter(NullFormatter())
+            log_scale(axes, "x")
     fixed = "".join(f", {dim} = {shown[dim].item()}" for dim in varied if dim != along)
     title = f"{dataset.attrs.get('environment', 'Study')}: {dataset.sizes['seed']} seeds{fixed}"
     figure.suptitle(literal(title, 100))
@@ -55,14 +54,12 @@ def plot_study(dataset: xr.Dataset) -> Figure:
 
 def _label(grid: Any, errors: xr.Dataset, level: float) -> None:
     grid[0, 0].set(ylabel="Estimated value", title="Mean, and middle 80% of seeds")
-    grid[0, 1].set(ylabel="RMSE", title="Error", yscale=_scale(errors.rmse))
+    grid[0, 1].set(ylabel="RMSE", title="Error")
     if len(grid) > 1:
         grid[1, 0].axhline(level, color="k", linestyle="--", linewidth=1.2)
         grid[1, 0].set(ylabel="Share of seeds", title="Interval covers the truth", ylim=(0, 1.03))
         grid[1, 0].yaxis.set_major_formatter(PercentFormatter(1))
-        scale = _scale(errors.half_width)
-        grid[1, 1].set(ylabel="Median half-width", title="Interval width", yscale=scale)
-
-
-def _scale(values: xr.DataArray) -> str:
-    return "log" if (values > 0).any() else "linear"
+        grid[1, 1].set(ylabel="Median half-width", title="Interval width")
+    for axes, values in zip(grid[:, 1], (errors.rmse, errors.half_width), strict=False):
+        if (values > 0).any():
+            log_scale(axes, "y")

@@ -1,0 +1,129 @@
+"""Read a large log in parts of whole trajectories, which fit the processor's cache and cores."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from cope.core.arrays import Array
+from cope.core.tally import Tally
+from cope.errors import InputError, listing
+from cope.logs.grouping import Place
+from cope.logs.layout import assign_roles
+from cope.logs.merge import merge
+from cope.logs.order import trajectory_numbers
+from cope.logs.part import Part, Reading
+from cope.logs.sheet import Sheet
+from cope.logs.sources import open_sheet, parquet_rows
+
+PART_ROWS = 1 << 18
+PENDING_GROUPS = 1 << 20
+
+
+def read_sheet(sheet: Sheet, reading: Reading, place: Place | None = None) -> Part:
+    place = place or Place(0, sheet.table.num_rows)
+    if sheet.table.num_rows > 2 * PART_ROWS:
+        # A part cannot tell the first bad row, nor settle a spelling that the whole file does.
+        with suppress(InputError):
+            return _read_in_parts(sheet, reading, place)
+    return reading.part(sheet, place)
+
+
+def _read_in_parts(sheet: Sheet, reading: Reading, place: Place) -> Part:
+    table, rows = sheet.table, None
+    used = [heading for headings in reading.roles.values() for heading in headings]
+    cuts = np.arange(0, len(table), PART_ROWS)
+    table = table.select(used)
+    if named := reading.roles["trajectory"]:
+        numbers = trajectory_numbers(sheet, named)
+        table = table.drop_columns(named).append_column(named[0], pa.array(numbers))
+        reading = replace(reading, roles=reading.roles | {"trajectory": named[:1]})
+        rows, cuts = _trajectory_cuts(numbers)
+        table = table if rows is None else table.combine_chunks()
+    cuts = np.unique(np.append(cuts, len(table)))
+
+    def read(begin: int, end: int) -> Part:
+        piece = table[begin:end] if rows is None else table.take(rows[begin:end])
+        part = reading.part(replace(sheet, table=piece), replace(place, first=place.first + begin))
+        return replace(part, firsts=part.firsts + begin)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        whole = _combine(pool.map(read, cuts[:-1].tolist(), cuts[1:].tolist()))
+    if rows is None:
+        return whole
+    group = np.empty_like(whole.group)
+    group[rows] = whole.group
+    return Part(whole.tally, group, rows[whole.firsts])
+
+
+def _trajectory_cuts(numbers: Array) -> tuple[Array | None, Array]:
+    """An order of the rows (None for their own) and places to cut it between trajectories."""
+    if (numbers[1:] >= numbers[:-1]).all():
+        return None, numbers.searchsorted(numbers[::PART_ROWS])
+    least, span = int(numbers.min()), int(numbers.max()) - int(numbers.min()) + 1
+    width = -(-span // min(255, len(numbers) // PART_ROWS))
+    bucket = ((numbers - least) // width).astype(np.uint8)
+    return np.argsort(bucket, kind="stable"), np.append(0, np.cumsum(np.bincount(bucket)))
+
+
+def _combine(parts: Iterable[Part]) -> Part:
+    """Merge parts as they come, so that few tallies are held at once."""
+    pending: list[Tally] = []
+    groups: list[Array] = []
+    maps: list[Array] = []
+    firsts = []
+
+    def flush() -> None:
+        merged, renumbered = merge(pending)
+        maps[:] = [renumbered[0][old] for old in maps] + renumbered[bool(maps) :]
+        pending[:] = [merged]
+
+    for part in parts:
+        pending.append(part.tally)
+        groups.append(part.group)
+        firsts.append(part.firsts)
+        if sum(len(t.count) for t in pending[1:]) > max(PENDING_GROUPS, len(pending[0].count)):
+            flush()
+    flush()
+    group = np.empty(sum(map(len, groups)), np.min_scalar_type(len(pending[0].count)))
+    begin = 0
+    for new in maps:
+        old = groups.pop(0)
+        group[begin : begin + len(old)] = new.take(old)
+        begin += len(old)
+    return Part(pending[0], group, np.concatenate(firsts))
+
+
+def read_folder(files: Sequence[Path], reading: Reading) -> Part:
+    """Read files one at a time. Each must hold whole trajectories."""
+    import pandas as pd
+
+    sizes = [parquet_rows(file) for file in files]
+    identity = reading.roles["trajectory"] + reading.roles["step"]
+    openings = []
+
+    def read(file: Path, first: int) -> Part:
+        sheet = open_sheet(file, "", ())
+        roles = assign_roles(sheet, reading.layout)
+        if {r: set(h) for r, h in roles.items()} != {r: set(h) for r, h in reading.roles.items()}:
+            columns = listing(sheet.table.column_names, 30)
+            raise InputError(f"{file} has other columns than {files[0]}: {columns}.")
+        part = read_sheet(sheet, reading, Place(first, sum(sizes)))
+        if len(identity) > 1:
+            found = sheet.table.select(identity).take(part.firsts).to_pandas()
+            keys = (found[identity[:-1]], found)
+            openings.append([pd.util.hash_pandas_object(k, index=False).to_numpy() for k in keys])
+        return part
+
+    whole = _combine(map(read, files, np.cumsum([0, *sizes]).tolist()))
+    # Files may number their trajectories alike. A second opening step marks a continued one.
+    if openings and len({len(pd.unique(keys)) for keys in np.hstack(openings)}) > 1:
+        raise InputError(
+            f"In {files[0].parent}, a trajectory of one file continues in another. Each file must "
+            "hold whole trajectories: join the files, or split them by trajectory."
+        )
+    return whole

@@ -1,0 +1,37 @@
+"""cope evaluate"""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from cope.flows.options import check_output, log_options, named_policies
+
+
+def main(args: Namespace) -> int:
+    options, policies = log_options(args), named_policies(args.policy)
+    check_output(args.report, args.log, options | {f"policy {n}": p for n, p in policies.items()})
+    if args.cache:
+        summary = _through_the_flow(args, options)
+        text = summary.pop("text")
+    else:
+        from cope.evaluation import compare
+
+        comparison = compare(args.log, policies, **options)
+        if args.report:
+            comparison.report(args.report)
+        summary, text = comparison.to_dict(), str(comparison)
+    if args.json:
+        print(json.dumps(summary))
+    else:
+        print(text + (f"\n\nReport: {args.report}" if args.report else ""))
+    return 0
+
+
+def _through_the_flow(args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
+    from cope.flows.server import prefect_api
+
+    with prefect_api() as wait:
+        from cope.flows.evaluate import evaluate
+
+        wait()
+        return evaluate(args.log, args.policy, options, args.report, args.cache, out=None)

@@ -1,0 +1,95 @@
+"""The evaluate flow: the stages of `cope.compare`, cached by the content of the log."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from cope.core.stages import Confidence, Estimator, Penalty, Question
+from cope.core.tally import Tally
+from cope.evaluation import Request, compare_on
+from cope.files import write_text
+from cope.flows.options import check_output, named_policies
+from cope.flows.publish import publish_comparison
+from cope.results.analysis import Fit
+from cope.tasks.codec import read_values
+from cope.tasks.estimate import add_estimate
+from cope.tasks.latent import ImputeLog
+from cope.tasks.load import Load, content_of
+from cope.tasks.private import keeping_private
+from cope.tasks.runner import Runner
+from cope.tasks.steps import Plan, Step
+from cope.tasks.store import Store
+
+
+@dataclass(frozen=True)
+class CachedStages:
+    """Runs each stage that the library asks for as a task."""
+
+    runner: Runner
+    plan: Plan = field(default_factory=Plan)
+
+    def value(self, step: Step) -> Any:
+        self.runner.run(self.plan)
+        return read_values(self.runner.path(step))[0]
+
+    def estimate(
+        self,
+        tally: Step,
+        estimator: Estimator,
+        question: Question,
+        confidence: Confidence,
+        C: Penalty,
+    ) -> Fit:
+        labels = {**tally.labels, "estimator": estimator.name}
+        solve = add_estimate(self.plan, tally, estimator, question, confidence, C, labels)
+        gram = solve.parents[1]
+        return Fit(self.value(gram.parents[1]), self.value(gram), self.value(solve))
+
+
+@flow(name="evaluate", persist_result=False)
+def evaluate(
+    log: str,
+    policies: list[str] | str | None = None,
+    options: dict[str, Any] | None = None,
+    report: str | None = None,
+    cache: str = ".cope",
+    out: str | None = "results",
+) -> dict[str, Any]:
+    """Compare policy files on a log. `options` holds the keywords of `cope.evaluate`.
+
+    The summary and the report go to `out`. The server is sent only the values and verdicts.
+    """
+    store = Store(Path(cache).resolve())
+    with keeping_private(store):
+        request = Request.of(options or {})
+        named = named_policies([policies] if isinstance(policies, str) else policies or [])
+        check_output(
+            report, log, {**(options or {}), **{f"policy {n}": p for n, p in named.items()}}
+        )
+        stages, path = CachedStages(Runner(store, private=True)), Path(log)
+        load = Load(path, content_of(path), request.layout, request.criterion)
+        loaded = stages.plan.add(load, study=path.name)
+        imputed = stages.plan.add(ImputeLog(), [loaded], study=path.name)
+
+        def run_stages(tally: Tally, *settings: Any) -> Fit:
+            return stages.estimate(imputed, *settings)
+
+        whole = replace(stages.value(loaded), tally=stages.value(imputed))
+        comparison = compare_on(request.analyse(whole, run_stages), named)
+        summary = comparison.to_dict()
+        if out:
+            text = json.dumps(summary, indent=2)
+            results = (
+                Path(out) / f"{path.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
+            )
+            write_text(results, text)
+            summary["results"] = str(results.resolve())
+            report = report or str(results.with_suffix(".html"))
+        if report:
+            comparison.report(report)
+        publish_comparison(comparison, stages.runner.counts)
+        return {**summary, "text": str(comparison), "stages": stages.runner.counts}

@@ -1,0 +1,84 @@
+"""From command-line text to the keywords of the library."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cope.errors import InputError
+
+
+def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
+    """NAME=VALUE arguments. A repeated name has its values joined by commas."""
+    found: dict[str, str] = {}
+    for item in items:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals and value):
+            raise InputError(f"{flag} takes NAME=VALUE, but it is {item!r}.")
+        found[name] = f"{found[name]},{value}" if name in found else value
+    return found
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def number(text: Any) -> Any:
+    """A float if `text` spells one. Anything else is left for the library to judge."""
+    try:
+        return float(text) if isinstance(text, str) else text
+    except ValueError:
+        return text
+
+
+def numbers(text: str, flag: str) -> list[float]:
+    try:
+        return [float(item) for item in names(text)]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers with commas between, not {text!r}.") from None
+
+
+def log_options(args: Namespace) -> dict[str, Any]:
+    """The library's keywords, for those of the shared flags that were given."""
+    given = vars(args)
+    same = ("behavior", "estimator", "criterion", "gamma", "level", "lower_is_better")
+    options = {name: given.get(name) for name in (*same, "ends", "outcome", "dates")}
+    options["C"] = number(given.get("C"))
+    options["columns"] = {
+        role.lower(): names(text) for role, text in pairs(args.column, "--column").items()
+    }
+    options["numeric"] = names(args.numeric)
+    if given.get("outcome_range"):
+        options["outcome_range"] = tuple(numbers(args.outcome_range, "--outcome-range"))
+    if given.get("posterior_uses_next_state"):
+        options["posterior_uses_next_state"] = args.posterior_uses_next_state == "yes"
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def named_policies(files: Sequence[str]) -> dict[str, str | None]:
+    """Each policy file under its name. With no files, the log's target columns."""
+    found: dict[str, str | None] = {}
+    for file in files:
+        name, equals, path = file.partition("=")
+        if not equals or Path(file).exists():
+            name, path = Path(file).stem, file
+        if name in found:
+            raise InputError(f"Two policies are named {name!r}. Name one as --policy NAME=FILE.")
+        found[name] = path
+    return found or {"target": None}
+
+
+def check_output(path: str | None, log: str, others: Mapping[str, Any]) -> None:
+    """Refuse to write over an input. `others` holds the other inputs among its values."""
+    if not path or not Path(path).exists():
+        return
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    for source in (log, *others.values()):
+        if (
+            isinstance(source, str | os.PathLike)
+            and Path(source).exists()
+            and Path(path).samefile(source)
+        ):
+            raise InputError(f"{path} is one of the inputs. Write the output somewhere else.")

@@ -1,0 +1,18 @@
+"""The impute stage for a user's own log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from cope.tasks.estimate import for_each_seed
+
+
+@dataclass(frozen=True)
+class ImputeLog:
+    """Later stages read only the tally, so they do not depend on the order of the rows."""
+
+    stage: ClassVar[str] = "impute"
+
+    def run(self, parents: Sequence[Path], out: Path) -> None:
+        for_each_seed(lambda log: log.tally, parents, out)

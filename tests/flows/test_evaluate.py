@@ -1,0 +1,149 @@
+"""`cope simulate`, `cope evaluate`, the evaluate flow, and the report in a browser."""
+
+import base64
+import json
+import shutil
+import urllib.request
+
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import cope
+from cope.flows.cli import main
+
+POLICIES = ["--policy", "tutoring/mostly_practice.csv", "--policy", "tutoring/mostly_tutor.csv"]
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["simulate"]) == 0
+    capsys.readouterr()
+    return tmp_path / "tutoring/log.csv"
+
+
+def ask(server, path, **body):
+    secret = base64.b64encode(server["PREFECT_API_AUTH_STRING"].encode()).decode()
+    headers = {"Authorization": f"Basic {secret}", "Content-Type": "application/json"}
+    request = urllib.request.Request(
+        server["PREFECT_API_URL"] + path, json.dumps(body).encode(), headers
+    )
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)
+
+
+def test_the_command_answers_without_prefect(example, bare_shell):
+    bare_shell.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    found = bare_shell.json("evaluate", example, *POLICIES)
+    assert " prefect" not in bare_shell.err
+    assert found["differences"][0]["verdict"] == "better"
+    assert found["policies"]["mostly_tutor"]["value"] == cope.evaluate(example, POLICIES[3]).value
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["evaluate", "nothing.csv"], "There is no file nothing.csv"),
+        (["evaluate", "tutoring/log.csv", "--column", "state"], "NAME=VALUE"),
+        (
+            ["evaluate", "tutoring/log.csv", *POLICIES, "--report", "tutoring/log.csv"],
+            "one of the inputs",
+        ),
+        (["evaluate", "tutoring/log.csv", *POLICIES[:2], *POLICIES[:2]], "Two policies are named"),
+        (["simulate", "--seed", "1"], "already exists"),
+        (["simulate", "taxy"], "Did you mean 'taxi'"),
+    ],
+)
+def test_bad_input_exits_with_two_and_changes_nothing(example, arguments, message, capsys):
+    before = {path: path.read_bytes() for path in example.parent.iterdir()}
+    assert main(arguments) == 2
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in example.parent.iterdir()} == before
+
+
+def test_the_command_that_simulate_suggests_works(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert (
+        main(
+            [
+                "simulate",
+                "random",
+                "--set",
+                "termination=0.1",
+                "--size",
+                "2000",
+                "--out",
+                "a.parquet",
+            ]
+        )
+        == 0
+    )
+    assert main([*capsys.readouterr().out.rpartition("Try: cope")[2].split(), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)["policies"]["a-target"]
+    assert found["lower"] < cope.environment("random", termination=0.1).value() < found["upper"]
+
+
+def test_the_flow_is_keyed_on_the_logs_content(example, shell):
+    def computed(log, *policies):
+        return shell.computed("evaluate", log, *policies, "--cache", "cache")
+
+    assert computed(example, *POLICIES[:2])["load"] == 1
+    assert shell.summary["policies"]["mostly_practice"]["value"] == pytest.approx(
+        cope.evaluate(example, POLICIES[1]).value
+    )
+    assert set(computed(shutil.copy(example, "copy.csv"), *POLICIES)) == {"ratio", "gram", "solve"}
+    pd.read_csv(example)[:-15].to_csv(example, index=False)
+    assert computed(example, *POLICIES[:2])["load"] == 1
+    assert (shell.folder / "cache").stat().st_mode & 0o077 == 0
+
+
+def test_the_server_is_not_told_what_a_bad_row_holds(example, shell, server):
+    example.write_text(example.read_text() + "9999,0,novice,tutor,PRIVATE-NOTE,novice,0.5,0.5\n")
+    shell.environment["PREFECT_LOGGING_LEVEL"] = "DEBUG"
+    process = shell.start("evaluate", example, *POLICIES, "--cache", "cache")
+    assert "found 'PRIVATE-NOTE'" in process.communicate()[1]
+    assert process.returncode == 2
+    known = json.dumps(
+        [
+            ask(server, f"/{kind}/filter", sort=order)
+            for kind, order in (
+                ("flow_runs", "START_TIME_DESC"),
+                ("task_runs", "END_TIME_DESC"),
+                ("logs", "TIMESTAMP_DESC"),
+            )
+        ]
+    )
+    assert "The message may quote the log" in known
+    assert "PRIVATE-NOTE" not in known
+
+
+def test_the_report_in_a_browser(example, tmp_path):
+    attack = "<script>document.title='run'</script><img src=x>"
+    log = pd.read_csv(example).replace("tutor", attack + "$").assign(**{attack: 1})
+    policies = {attack: lambda state: attack + "$", "plain": lambda state: "practice"}
+    cope.compare(log, policies).report(tmp_path / "report.html")
+    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser_path is None:
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser_path).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert requests == [page.url]
+        assert page.locator("script").count() == 0
+        assert f"'plain' is worse than {attack!r}" in page.inner_text("#answer")
+        assert attack in page.inner_text("#columns")
+        assert (
+            page.eval_on_selector_all("img", "all => all.map(i => i.naturalWidth > 0)")
+            == [True] * 3
+        )
+        headings = page.locator("h2").all_inner_texts()
+    assert headings[-5:] == [
+        "Assumptions",
+        "Comparison",
+        "Baselines",
+        "Overlap and balance",
+        "Columns",
+    ]
