@@ -10,6 +10,7 @@ from cope.estimators import estimator
 from cope.evaluation import compare, evaluate
 from cope.results.comparison import Comparison, Difference
 from cope.results.result import Result
+from cope.tasks.browse import load_artifact
 
 __all__ = [
     "Comparison",
@@ -29,6 +30,7 @@ __all__ = [
     "environment",
     "estimator",
     "evaluate",
+    "load_artifact",
     "policy_table",
     "weighted_estimate",
 ]

@@ -20,9 +20,22 @@ def _parser() -> ArgumentParser:
     run = _command(commands, "run", "run a simulation study")
     _study_options(run)
     run.add_argument("--out", default="results", metavar="DIR", help="default: results")
+    run.add_argument("--dry-run", action="store_true", help="only say what would run, and why")
+    run.add_argument("--workers", type=int, metavar="N", help="run on N local Dask workers")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     _json_option(run)
     _evaluate(commands)
     _simulate(commands)
+    plot = _command(commands, "plot", "redraw a study's result, or the regression's past nights")
+    plot.add_argument("results", help="a study's .nc file, or a cache's nights folder")
+    plot.add_argument(
+        "--out", metavar="FILE", help="a .png, .pdf or .svg; default: beside the input"
+    )
+    _regress(commands)
+    _cache(commands)
+    up = _command(commands, "up", "serve the flows: a local Prefect server and worker")
+    up.add_argument("--port", type=int, default=4200, help="default: 4200")
+    _cache_option(up)
     return parser
 
 
@@ -54,6 +67,38 @@ def _simulate(commands: Any) -> None:
     add("--seed", type=int, metavar="N")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="an environment's setting")
     add("--force", action="store_true", help="replace files that exist")
+
+
+def _regress(commands: Any) -> None:
+    command = _command(commands, "regress", "check that nothing has changed what cope computes")
+    add = command.add_argument
+    add("--quick", action="store_true", help="only a few fixed seeds")
+    add("--date", metavar="YYYY-MM-DD", help="the day that picks the fresh seeds; default: today")
+    add("--baseline", metavar="FILE", help="default: the bundled one")
+    add("--update", action="store_true", help="rewrite the baseline with today's figures")
+    _cache_option(command)
+
+
+def _cache(commands: Any) -> None:
+    cache = _command(commands, "cache", "inspect and clean the cache")
+    actions = cache.add_subparsers(dest="action", required=True, metavar="ACTION")
+    ls = _command(actions, "ls", "list artifacts")
+    for name, kind in (("stage", str), ("study", str), ("seed", int), ("size", int)):
+        ls.add_argument(f"--{name}", type=kind, help=f"only those of this {name}")
+    show = _command(actions, "show", "print an artifact with its settings and parents")
+    show.add_argument("key", help="the start of a key, as `ls` prints it")
+    show.add_argument("--seed", type=int, help="default: the artifact's first")
+    why = _command(actions, "why", "say what a study would recompute, and what changed")
+    _study_options(why)
+    verify = _command(actions, "verify", "find damaged artifacts")
+    gc = _command(actions, "gc", "preview or remove what no study's latest run used")
+    gc.add_argument("--yes", action="store_true", help="remove what the preview lists")
+    gc.add_argument("--all", action="store_true", help="include what the latest runs used")
+    gc.add_argument("--older-than", type=float, default=0, metavar="DAYS", help="spare newer ones")
+    for action in (ls, show, verify, gc):
+        _cache_option(action)
+    for action in (ls, why):
+        _json_option(action)
 
 
 def _policy_options(command: ArgumentParser) -> None:

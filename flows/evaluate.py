@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,12 @@ from cope.tasks.codec import read_values
 from cope.tasks.estimate import add_estimate
 from cope.tasks.latent import ImputeLog
 from cope.tasks.load import Load, content_of
+from cope.tasks.own import OwnCode, add_folders
 from cope.tasks.private import keeping_private
 from cope.tasks.runner import Runner
 from cope.tasks.steps import Plan, Step
 from cope.tasks.store import Store
+from cope.tasks.usage import in_use
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class CachedStages:
     """Runs each stage that the library asks for as a task."""
 
     runner: Runner
-    plan: Plan = field(default_factory=Plan)
+    plan: Plan
 
     def value(self, step: Step) -> Any:
         self.runner.run(self.plan)
@@ -44,7 +46,7 @@ class CachedStages:
         confidence: Confidence,
         C: Penalty,
     ) -> Fit:
-        labels = {**tally.labels, "estimator": estimator.name}
+        labels = {**tally.labels, "estimators": [estimator.name]}
         solve = add_estimate(self.plan, tally, estimator, question, confidence, C, labels)
         gram = solve.parents[1]
         return Fit(self.value(gram.parents[1]), self.value(gram), self.value(solve))
@@ -64,16 +66,19 @@ def evaluate(
     The summary and the report go to `out`. The server is sent only the values and verdicts.
     """
     store = Store(Path(cache).resolve())
-    with keeping_private(store):
-        request = Request.of(options or {})
+    runner, path, own = Runner(store, private=True), Path(log), OwnCode()
+    with keeping_private(store), in_use(store, path.name, runner.artifacts):
+        add_folders([str(Path.cwd())])
+        own.refresh([name := str((options or {}).get("estimator", ""))])
+        request = own.build(name, {}, lambda: Request.of(options or {}))
         named = named_policies([policies] if isinstance(policies, str) else policies or [])
         check_output(
             report, log, {**(options or {}), **{f"policy {n}": p for n, p in named.items()}}
         )
-        stages, path = CachedStages(Runner(store, private=True)), Path(log)
+        stages = CachedStages(runner, Plan(own))
         load = Load(path, content_of(path), request.layout, request.criterion)
-        loaded = stages.plan.add(load, study=path.name)
-        imputed = stages.plan.add(ImputeLog(), [loaded], study=path.name)
+        loaded = stages.plan.add(load, [], {"study": path.name})
+        imputed = stages.plan.add(ImputeLog(), [loaded], {"study": path.name})
 
         def run_stages(tally: Tally, *settings: Any) -> Fit:
             return stages.estimate(imputed, *settings)

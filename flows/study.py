@@ -12,8 +12,10 @@ from cope.flows.progress import show_progress
 from cope.flows.publish import publish_study
 from cope.flows.study_plan import plan_study
 from cope.results.study_plots import plot_study
+from cope.tasks.cluster import dask_cluster
 from cope.tasks.runner import Runner
 from cope.tasks.store import Store
+from cope.tasks.usage import in_use
 
 
 @flow(name="study", persist_result=False)
@@ -24,13 +26,19 @@ def study(
     sizes: int | str | list[int] | None = None,
     cache: str = ".cope",
     out: str = "results",
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
-    """Run a bundled study or a YAML file. C, seeds and sizes override the file's."""
+    """Run a bundled study or a YAML file. C, seeds and sizes override the file's.
+
+    `workers` starts that many local Dask workers. `scheduler` is the address of a Dask cluster.
+    """
     store = Store(Path(cache).resolve())
     planned = plan_study(study, store.root, C=C, seeds=seeds, sizes=sizes)
-    with show_progress() as progress:
-        runner = Runner(store, progress)
-        runner.run(planned.plan)
+    with dask_cluster(workers, scheduler) as cluster, show_progress() as progress:
+        runner = Runner(store, progress, cluster=cluster)
+        with in_use(store, planned.name, runner.artifacts):
+            runner.run(planned.plan)
     artifact = runner.artifacts[planned.result]
     # Named by content, one result never overwrites another.
     results = Path(out).resolve() / f"{planned.name}-{artifact.digest[:8]}.nc"

@@ -1,8 +1,8 @@
 """Turn a study into steps. Nothing here runs a stage or imports Prefect."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from itertools import groupby, product
 from pathlib import Path
@@ -20,6 +20,7 @@ from cope.tasks.aggregate import Aggregate
 from cope.tasks.estimate import add_estimate
 from cope.tasks.fingerprint import Fingerprint
 from cope.tasks.impute import Impute
+from cope.tasks.own import OwnCode, add_folders
 from cope.tasks.simulate import Simulate
 from cope.tasks.steps import Plan, Step
 
@@ -53,27 +54,27 @@ def plan_study(study: str, cache: Path | None = None, **overrides: Any) -> Study
     """
     path = study_file(study)
     settings = read_study(path, **overrides)
-    for folder in (str(Path.cwd()), str(path.resolve().parent)):
-        if folder not in sys.path:
-            sys.path.append(folder)  # Where the user's own `module:attribute` lives.
+    add_folders([str(path.resolve().parent), str(Path.cwd())])  # For `module:attribute`.
     return plan_settings(path.stem, settings, cache)
 
 
 def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPlan:
-    estimators, variants = _estimators(study), list(_variants(study))
+    own = OwnCode()
+    own.refresh(choice.name for choice in (study.environment, *study.estimators))
+    estimators, variants = _estimators(study, own), list(_variants(study, own))
     worlds = {Fingerprint(v.environment.world).digest: v.environment.world for v in variants}
     row_bytes = sum(world.row_bytes for world in worlds.values())
     check_capacity(study, len(estimators) * len(variants), row_bytes, cache)
-    plan, confidence = Plan(), Confidence(study.level)
+    plan, confidence = Plan(own), Confidence(study.level)
     solves, places = [], []
     for variant, (size_place, size) in product(variants, enumerate(study.sizes)):
         world, oracle = variant.environment.world, variant.environment.oracle
         for seeds in _blocks(study.seeds, size * study.horizon * world.row_bytes):
             cell = {"study": name, "size": size, "seeds": seeds, **variant.labels}
-            logs = plan.add(Simulate(world, size, study.horizon, seeds), **cell)
-            tally = plan.add(Impute(oracle), [logs], **cell)
+            logs = plan.add(Simulate(world, size, study.horizon, seeds), [], cell)
+            tally = plan.add(Impute(oracle), [logs], cell)
             for place, (label, estimator) in enumerate(estimators.items()):
-                labels = {**cell, "estimator": label}
+                labels = {**cell, "estimators": [label]}
                 solves.append(
                     add_estimate(
                         plan, tally, estimator, variant.question, confidence, variant.C, labels
@@ -88,13 +89,14 @@ def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPl
     ]
     problems = {v.place: (v.environment, v.question.criterion) for v in variants}
     aggregate = Aggregate(coordinates, places, problems, _attributes(name, study, variants[0]))
-    return StudyPlan(name, plan, plan.add(aggregate, solves, study=name))
+    return StudyPlan(name, plan, plan.add(aggregate, solves, {"study": name}))
 
 
-def _estimators(study: Study) -> dict[str, Estimator]:
+def _estimators(study: Study, own: OwnCode) -> dict[str, Estimator]:
     found: dict[str, Estimator] = {}
     for choice in study.estimators:
-        estimator = find_estimator(choice.name, choice.settings)
+        builder = partial(find_estimator, choice.name, choice.settings)
+        estimator = own.build(choice.name, choice.settings, builder)
         label = choice.label or estimator.name
         if label in found:
             raise InputError(f"The estimator {label!r} is listed twice. Give one a label.")
@@ -102,7 +104,7 @@ def _estimators(study: Study) -> dict[str, Estimator]:
     return found
 
 
-def _variants(study: Study) -> Iterator[Variant]:
+def _variants(study: Study, own: OwnCode) -> Iterator[Variant]:
     built: dict[str, tuple[Environment, Question]] = {}
     for key, values in study.sweep.items():
         if len(set(map(repr, values))) < len(values):
@@ -113,13 +115,14 @@ def _variants(study: Study) -> Iterator[Variant]:
         swept = {key: value for key, (_, value) in zip(study.sweep, combination, strict=True)}
         C = check_penalty(swept.pop("C", study.C))
         if repr(swept) not in built:
-            built[repr(swept)] = _problem(study, **swept)
+            built[repr(swept)] = _problem(study, own, **swept)
         yield Variant(tuple(place for place, _ in combination), swept, *built[repr(swept)], C)
 
 
-def _problem(study: Study, /, **swept: Any) -> tuple[Environment, Question]:
+def _problem(study: Study, own: OwnCode, /, **swept: Any) -> tuple[Environment, Question]:
     criterion = named_criterion(study.criterion, swept.pop("gamma", study.gamma))
-    found = environment(study.environment.name, **{**study.environment.settings, **swept})
+    name, settings = study.environment.name, study.environment.settings | swept
+    found = own.build(name, settings, partial(environment, name, **settings))
     episodic = "terminated" in found.world.simulate(stream(0, 1), 1, 1).column_names
     if criterion == Criterion("episode") and not episodic:
         raise InputError("This environment has no episodes that end: use average or discounted.")

@@ -27,7 +27,7 @@ def code_digests(modules: Iterable[str]) -> dict[str, str]:
         seen.add(name)
         if package in NUMERICAL:
             digests[package] = _version(package)
-        elif (package in own or is_local(_source(package))) and (path := _source(name)):
+        elif (package in own or is_local(source_of(package))) and (path := source_of(name)):
             status = path.stat()
             digests[name], imported = _read(name, path, status.st_mtime_ns, status.st_size)
             pending += imported
@@ -44,7 +44,8 @@ def _version(package: str) -> str:
     return metadata.version(package)
 
 
-def _source(name: str) -> Path | None:
+def source_of(name: str) -> Path | None:
+    """The file of a module that is written in Python."""
     module, parent = sys.modules.get(name), sys.modules.get(name.rpartition(".")[0])
     if module is None and parent is not None and not hasattr(parent, "__path__"):
         return None
@@ -64,7 +65,7 @@ def _read(name: str, path: Path, modified: int, size: int) -> tuple[str, list[st
     imported = list(_imports(ast.parse(source), package))
     if package != name and package and not name.startswith("cope."):
         imported.append(package)
-    return hashlib.sha256(source).hexdigest(), imported
+    return hashlib.sha256(source).hexdigest()[:16], imported
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[str]:

@@ -41,6 +41,13 @@ def read_values(path: Path) -> dict[int, Any]:
     }
 
 
+def leaves_of(value: Any) -> dict[str, Any]:
+    """The numbers and arrays within a value, by the names of their columns."""
+    leaves: dict[str, Any] = {}
+    _flatten(value, "", leaves)
+    return leaves
+
+
 def _column(entries: list[Any]) -> pa.Array:
     arrays = [entry.ravel() for entry in entries if isinstance(entry, np.ndarray)]
     if not arrays:

@@ -63,7 +63,7 @@ def add_estimate(
     labels: dict[str, Any],
 ) -> Step:
     """Add ratio → gram → solve, and return the last."""
-    ratio = plan.add(FitRatio(estimator.ratio, question), [tally], **labels)
-    gram = plan.add(BuildGram(estimator.features, question, confidence), [tally, ratio], **labels)
+    ratio = plan.add(FitRatio(estimator.ratio, question), [tally], labels)
+    gram = plan.add(BuildGram(estimator.features, question, confidence), [tally, ratio], labels)
     C = C if estimator.solver.reads_penalty else "auto"
-    return plan.add(Solve(estimator.solver, C), [tally, gram], **labels, C=C)
+    return plan.add(Solve(estimator.solver, C), [tally, gram], labels | {"C": C})

@@ -1,8 +1,7 @@
 """Run a plan as Prefect tasks, one task per step."""
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,13 @@ from prefect import Task
 from prefect.client.schemas.objects import State
 
 from cope.errors import CopeError
-from cope.tasks.private import keeping_private
-from cope.tasks.steps import Plan, Step, Work
+from cope.tasks.job import Job
+from cope.tasks.steps import Plan, Step
 from cope.tasks.store import Artifact, Recipe, Store
 
 Counts = dict[str, dict[str, int]]
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, its finished steps, and its total."""
-
-
-class Job:
-    """A task's one argument. It is no dataclass, so Prefect does not search it for futures."""
-
-    def __init__(self, store: Store, work: Work, recipe: Recipe, private: bool) -> None:
-        self.store, self.work, self.recipe, self.private = store, work, recipe, private
-
-    def run(self) -> str:
-        parents = [self.store.root / file for file in self.recipe.parents]
-        with keeping_private(self.store) if self.private else nullcontext():
-            return self.store.save(self.recipe, lambda out: self.work.run(parents, out)).file
 
 
 def _cache_key(context: object, parameters: Mapping[str, Any]) -> str:
@@ -38,18 +25,13 @@ def _cache_key(context: object, parameters: Mapping[str, Any]) -> str:
 
 
 def run_job(job: Job) -> str:
-    """Write the job's artifact, and return its path within the cache."""
     return job.run()
 
 
 def stage_task(stage: str, store: Store) -> Task[[Job], str]:
     """The Prefect task of a stage. Its stored result is only the name of the artifact."""
     return Task(
-        run_job,
-        name=stage,
-        cache_key_fn=_cache_key,
-        persist_result=True,
-        result_serializer="json",
+        run_job, name=stage, cache_key_fn=_cache_key, persist_result=True, result_serializer="json"
     ).with_options(result_storage=store.records)
 
 
@@ -61,6 +43,8 @@ class Runner:
     progress: Progress | None = None
     private: bool = False
     """Whether the stages read a user's own log."""
+    cluster: Any = None
+    """A started Dask task runner, for the steps that are not cached."""
     artifacts: dict[Step, Artifact] = field(default_factory=dict)
     counts: Counts = field(default_factory=dict)
 
@@ -71,21 +55,51 @@ class Runner:
         """Run the steps that have not run yet, a stage at a time."""
         self.store.prepare()
         for stage, planned in plan.by_stage().items():
-            if steps := [step for step in planned if step not in self.artifacts]:
-                self._run_stage(stage, steps)
+            steps = [step for step in planned if step not in self.artifacts]
+            for done, (step, state) in enumerate(self._states(stage, steps), 1):
+                counts = self.counts.setdefault(stage, {"computed": 0, "cached": 0})
+                counts["cached" if state.name == "Cached" else "computed"] += 1
+                artifact = self.store.manifest(stage, self._recipe(step).key)
+                if artifact is None:
+                    raise CopeError(f"A {stage} artifact is missing from {self.store.root}.")
+                self.artifacts[step] = artifact
+                if self.progress:
+                    self.progress(stage, done, len(steps))
 
-    def _run_stage(self, stage: str, steps: list[Step]) -> None:
-        task = stage_task(stage, self.store)
-        counts = self.counts.setdefault(stage, {"computed": 0, "cached": 0})
-        for done, step in enumerate(steps, 1):
-            recipe = step.recipe([self.artifacts[parent] for parent in step.parents])
-            job = Job(self.store, step.work, recipe, self.private)
-            _forget_if_damaged(self.store, recipe)
+    def _recipe(self, step: Step) -> Recipe:
+        return step.recipe([self.artifacts[parent] for parent in step.parents])
+
+    def _states(self, stage: str, steps: list[Step]) -> Iterator[tuple[Step, State[Any]]]:
+        task, sent, keys = stage_task(stage, self.store), [], set()
+        for step in steps:
+            job = Job(self.store, step.work, self._recipe(step), self.private)
+            future = None
+            if self.cluster is None:
+                yield step, self._run_here(task, job)
+                continue
+            if job.recipe.key not in keys and _forget_if_damaged(self.store, job.recipe):
+                future = self.cluster.submit(task, {"job": job})
+            keys.add(job.recipe.key)
+            sent.append((step, job, future))
+        for step, job, future in sent:
+            if future is None:
+                yield step, self._run_here(task, job)
+            else:
+                future.wrapped_future.result()  # Raises if Dask itself gave up on the task.
+                future.wait()
+                future.state.result()
+                yield step, future.state
+
+    def _run_here(self, task: Task[[Job], str], job: Job) -> State[Any]:
+        cached = not _forget_if_damaged(self.store, job.recipe)
+        state = task(job, return_state=True)
+        if not state.is_completed() and (cached or self.store.find(job.recipe)):
+            # Prefect writes its records in place, so another run's can be read half-written.
+            _forget_if_damaged(self.store, job.recipe)
             state = task(job, return_state=True)
-            self.artifacts[step] = _artifact(job, state)
-            counts["cached" if state.name == "Cached" else "computed"] += 1
-            if self.progress:
-                self.progress(stage, done, len(steps))
+        if not state.is_completed():
+            state.result()
+        return state
 
 
 def _forget_if_damaged(store: Store, recipe: Recipe) -> bool:
@@ -94,16 +108,9 @@ def _forget_if_damaged(store: Store, recipe: Recipe) -> bool:
     try:
         if json.loads(record.read_bytes()) and store.find(recipe):
             return False
-    except (OSError, ValueError):
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except ValueError:
         pass
     record.unlink(missing_ok=True)
     return True
-
-
-def _artifact(job: Job, state: State[Any]) -> Artifact:
-    if not state.is_completed():
-        state.result()
-    artifact = job.store.manifest(job.recipe.stage, job.recipe.key)
-    if artifact is None:
-        raise CopeError(f"A {job.recipe.stage} artifact is missing from {job.store.root}.")
-    return artifact

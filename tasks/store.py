@@ -2,15 +2,17 @@
 
     <stage>/<key>.parquet or .nc    the artifact
     <stage>/<key>.json              its manifest
+    runs/<name>.json                the steps of each study's latest run
     records/<key>                   Prefect's record that the task has run
 
-There are no locks. Files appear whole, and runs that race write the same bytes.
+Writers take no locks. Files appear whole, and runs that race write the same bytes.
 """
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,8 @@ class Recipe:
     """The parents' files, relative to the cache."""
     labels: dict[str, Any]
     """The study, size, seeds and so on, for people. Like `parents`, not part of the key."""
+    described: dict[str, str]
+    """Each setting in short, for people."""
     suffix: str = ".parquet"
 
     @property
@@ -56,7 +60,9 @@ class Artifact:
     digest: str
     bytes: int
     recipe: Recipe
-    format_version: int = field(default=FORMAT)
+    reads: dict[str, str]
+    """The hash of each file that a user's code opened while it ran, by its path from the cache."""
+    format_version: int = FORMAT
 
     @property
     def file(self) -> str:
@@ -89,28 +95,36 @@ class Store:
     def manifest(self, stage: str, key: str) -> Artifact | None:
         """The manifest under a key, if there is a readable one."""
         try:
-            fields = json.loads(self.manifest_path(stage, key).read_bytes())
+            fields = json.loads(Path(f"{self.root}/{stage}/{key}.json").read_bytes())
             artifact = Artifact(**{**fields, "recipe": Recipe(**fields["recipe"])})
         except (OSError, ValueError, TypeError, KeyError):
             return None
         return artifact if artifact.key == key else None
 
     def is_sound(self, artifact: Artifact) -> bool:
-        try:
-            return file_digest(self.path(artifact)) == artifact.digest
-        except OSError:
-            return False
+        return _has_digest(self.path(artifact), artifact.digest)
+
+    def stale_reads(self, artifact: Artifact) -> list[str]:
+        return [n for n, digest in artifact.reads.items() if not _has_digest(self.root / n, digest)]
 
     def find(self, recipe: Recipe) -> Artifact | None:
-        """The recipe's artifact, if it is stored and whole."""
-        artifact = self.manifest(recipe.stage, recipe.key)
-        return artifact if artifact and self.is_sound(artifact) else None
+        """The recipe's artifact, if it is stored, whole and up to date."""
+        found = self.manifest(recipe.stage, recipe.key)
+        return found if found and self.is_sound(found) and not self.stale_reads(found) else None
 
-    def save(self, recipe: Recipe, write: Callable[[Path], None]) -> Artifact:
-        """Have `write` make the artifact, then publish it with its manifest."""
+    def save(self, recipe: Recipe, write: Callable[[Path], list[Path]]) -> Artifact:
+        """Have `write` make the artifact and name the files it read. Then publish it."""
         key = recipe.key
         with replacing(self.root / recipe.stage / f"{key}{recipe.suffix}") as temporary:
-            write(temporary)
-            artifact = Artifact(key, file_digest(temporary), temporary.stat().st_size, recipe)
+            reads = {os.path.relpath(p, self.root): file_digest(p) for p in write(temporary)}
+            size = temporary.stat().st_size
+            artifact = Artifact(key, file_digest(temporary), size, recipe, reads)
         write_text(self.manifest_path(recipe.stage, key), json.dumps(asdict(artifact)))
         return artifact
+
+
+def _has_digest(path: Path, digest: str) -> bool:
+    try:
+        return file_digest(path) == digest
+    except OSError:
+        return False

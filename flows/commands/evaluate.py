@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from cope.flows.options import check_output, log_options, named_policies
@@ -15,7 +16,9 @@ def main(args: Namespace) -> int:
         text = summary.pop("text")
     else:
         from cope.evaluation import compare
+        from cope.tasks.own import add_folders
 
+        add_folders([str(Path.cwd())])  # For an estimator's `module:attribute`.
         comparison = compare(args.log, policies, **options)
         if args.report:
             comparison.report(args.report)

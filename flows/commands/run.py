@@ -5,10 +5,16 @@ import textwrap
 from argparse import Namespace
 from pathlib import Path
 
+from cope.flows.commands.cache import why
 from cope.flows.server import prefect_api
+from cope.tasks.cluster import check_cluster
+from cope.tasks.store import Store
 
 
 def main(args: Namespace) -> int:
+    if args.dry_run:
+        return why(Store(Path(args.cache)), args)
+    check_cluster(args.workers, args.scheduler)
     overrides = {"C": args.C, "seeds": args.seeds, "sizes": args.sizes}
     # The server starts on another core while this process imports and checks the study.
     with prefect_api() as wait:
@@ -20,7 +26,8 @@ def main(args: Namespace) -> int:
         from cope.flows.study import study
 
         wait()
-        summary = study(args.study, **overrides, cache=args.cache, out=args.out)
+        places = {name: vars(args)[name] for name in ("cache", "out", "workers", "scheduler")}
+        summary = study(args.study, **overrides, **places)
     if args.json:
         print(json.dumps(summary))
     else:

@@ -18,6 +18,7 @@ from cope.files import replacing
 from cope.flows.capacity import MOST_LOG_ROWS
 from cope.flows.options import pairs
 from cope.plugins import build
+from cope.tasks.own import add_folders
 
 EXAMPLES = {"tutoring": "cope.data.tutoring:tutoring"}
 
@@ -31,6 +32,7 @@ def main(args: Namespace) -> int:
     if counts.get("size", 100) * counts.get("horizon", 100) > MOST_LOG_ROWS:
         raise InputError(f"A simulated log can have at most {MOST_LOG_ROWS:,} rows.")
     settings = {name: yaml.safe_load(text) for name, text in pairs(args.set, "--set").items()}
+    add_folders([str(Path.cwd())])
     if args.name in EXAMPLES:
         example: Example = build("example", args.name, EXAMPLES, counts | settings)
     elif args.name in ENVIRONMENTS or ":" in args.name:

@@ -1,9 +1,7 @@
 """`cope simulate`, `cope evaluate`, the evaluate flow, and the report in a browser."""
 
-import base64
 import json
 import shutil
-import urllib.request
 
 import pandas as pd
 import pytest
@@ -11,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import cope
 from cope.flows.cli import main
+from tests.commands import ask
 
 POLICIES = ["--policy", "tutoring/mostly_practice.csv", "--policy", "tutoring/mostly_tutor.csv"]
 
@@ -21,16 +20,6 @@ def example(tmp_path, monkeypatch, capsys):
     assert main(["simulate"]) == 0
     capsys.readouterr()
     return tmp_path / "tutoring/log.csv"
-
-
-def ask(server, path, **body):
-    secret = base64.b64encode(server["PREFECT_API_AUTH_STRING"].encode()).decode()
-    headers = {"Authorization": f"Basic {secret}", "Content-Type": "application/json"}
-    request = urllib.request.Request(
-        server["PREFECT_API_URL"] + path, json.dumps(body).encode(), headers
-    )
-    with urllib.request.urlopen(request) as response:
-        return json.load(response)
 
 
 def test_the_command_answers_without_prefect(example, bare_shell):

@@ -1,29 +1,20 @@
 """`cope run`, through the real flow: what it writes, and what each change recomputes."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
-import yaml
 
 import cope
 from cope.flows.cli import main
 
-ROOT = Path(__file__).parents[2]
 SMALL = {"estimators": ["balanced", "paper", "naive"], "sizes": [10], "seeds": 3}
 EVERYTHING = {"simulate": 1, "impute": 1, "ratio": 3, "gram": 3, "solve": 3, "aggregate": 1}
 
 
 def run(shell, *arguments, **changes):
-    (shell.folder / "study.yaml").write_text(yaml.safe_dump(SMALL | changes))
-    return shell.computed("run", "study.yaml", *arguments)
-
-
-def result(shell):
-    return xr.load_dataset(shell.summary["results"])
+    return shell.computed("run", shell.study(SMALL | changes), *arguments)
 
 
 def test_a_run_needs_no_server_and_leaves_the_profile_alone(bare_shell, tmp_path):
@@ -41,7 +32,7 @@ def test_a_run_needs_no_server_and_leaves_the_profile_alone(bare_shell, tmp_path
 
 def test_the_result_equals_the_librarys_and_artifacts_open_without_cope(shell):
     assert run(shell) == EVERYTHING
-    problem, dataset = cope.environment("modelwin"), result(shell)
+    problem, dataset = cope.environment("modelwin"), shell.result()
     assert dataset.estimate.dims == ("estimator", "size", "seed")
     assert dataset.truth == pytest.approx(3.5108)
     for name in SMALL["estimators"]:
@@ -60,7 +51,8 @@ def test_nothing_reruns_when_nothing_changed_or_the_folder_moved(shell, tmp_path
     shell.folder = shell.folder.rename(tmp_path / "after")
     assert run(shell) == {}
     assert (
-        "More rows will not help" in result(shell).warning_text.sel(warning="not_identified").item()
+        "More rows will not help"
+        in shell.result().warning_text.sel(warning="not_identified").item()
     )
     assert not (tmp_path / "before").exists()
 
@@ -68,9 +60,9 @@ def test_nothing_reruns_when_nothing_changed_or_the_folder_moved(shell, tmp_path
 def test_a_new_c_reruns_only_solve_and_a_sweep_shares_one_gram(shell):
     run(shell)
     assert run(shell, "--C", 10) == {"solve": 2, "aggregate": 1}
-    single = result(shell).estimate.sel(estimator="paper")
+    single = shell.result().estimate.sel(estimator="paper")
     assert run(shell, sweep={"C": [10, 1e6]}) == {"solve": 2, "aggregate": 1}
-    swept = result(shell)
+    swept = shell.result()
     assert swept.estimate.sel(estimator="paper", C=10).values == pytest.approx(single.values)
     assert swept.truth.dims == ()
     assert (swept.estimate < swept.lower).sel(estimator="balanced", C=1e6).any()  # Unblended.
@@ -78,38 +70,27 @@ def test_a_new_c_reruns_only_solve_and_a_sweep_shares_one_gram(shell):
 
 def test_more_seeds_or_sizes_add_only_their_cells(shell):
     run(shell, seeds=18)
-    before = result(shell).estimate
+    before = shell.result().estimate
     assert run(shell, seeds=20) == EVERYTHING
     assert shell.summary["stages"]["simulate"]["cached"] == 1
     assert run(shell, seeds=20, sizes=[5, 10])["simulate"] == 2
-    assert np.array_equal(result(shell).estimate.sel(size=[10], seed=range(18)), before)
+    assert np.array_equal(shell.result().estimate.sel(size=[10], seed=range(18)), before)
 
 
 def test_a_new_target_keeps_the_logs(shell):
     run(shell)
     computed = run(shell, sweep={"target": [0.1, 0.3]})
     assert set(computed) == {"ratio", "gram", "solve", "aggregate"}
-    assert result(shell).truth.dims == ("target",)
+    assert shell.result().truth.dims == ("target",)
 
 
-def test_edited_code_reruns_the_stages_that_run_it(shell, tmp_path):
-    package = tmp_path / "source/cope"
-    shutil.copytree(ROOT / "cope", package)
-    for folder in ("tasks", "flows", "data"):
-        shutil.copytree(ROOT / folder, package / folder)
-    shell.environment["PYTHONPATH"] = str(package.parent)
-
-    def edit(name, old, new):
-        source = (package / name).read_text()
-        assert old in source
-        (package / name).write_text(source.replace(old, new))
-
+def test_edited_code_reruns_the_stages_that_run_it(shell):
     run(shell, estimators="paper")
-    edit("results/study_plots.py", "Estimated value", "Estimate")
+    shell.edit_cope("results/study_plots.py", "Estimated value", "Estimate")
     assert run(shell, estimators="paper") == {}
-    edit("ratios/importance.py", "import numpy as np", "import numpy as np  # A remark.")
+    shell.edit_cope("ratios/importance.py", "import numpy as np", "import numpy as np  # A remark.")
     assert run(shell, estimators="paper") == {"ratio": 1}
-    edit("ratios/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,")
+    shell.edit_cope("ratios/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,")
     assert set(run(shell, estimators="paper")) == {"ratio", "gram", "solve", "aggregate"}
 
 

@@ -1,0 +1,63 @@
+"""The regression passes as things are, and fails for planted faults."""
+
+from datetime import date
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from cope.flows.regression import fresh
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "stage"),
+    [
+        ("environments/modelwin.py", "0.3 + U if", "0.3 - U if", "exact"),
+        ("ratios/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,", "ratio"),
+        (
+            "ratios/importance.py",
+            "dots(tally.posterior,",
+            "dots(tally.expected.sum(0) / tally.rows,",
+            "ratio",
+        ),
+    ],
+    ids=["swapped sign", "scaled ratio", "beta from the prior"],
+)
+def test_a_planted_fault_fails_in_its_stage(shell, file, old, new, stage):
+    shell.edit_cope(file, old, new)
+    report = shell("regress", "--quick", code=1)
+    assert f"The first stage that moved is {stage}." in report
+    assert "→" in report
+
+
+def test_a_whole_night_passes_and_is_kept(shell):
+    assert "tests on fresh seeds pass" in shell("regress", "--date", "2027-01-01")
+    shell("plot", ".cope/nights", "--out", "nights.png")
+    assert (shell.folder / "nights.png").exists()
+
+
+def moments(errors, half_width=1.96):
+    estimate = xr.DataArray(errors[None], dims=("estimator", "seed"), coords={"estimator": ["a"]})
+    ends = {"lower": estimate - half_width, "upper": estimate + half_width}
+    return fresh.error_moments(xr.Dataset({"estimate": estimate, "truth": 0.0, **ends}))
+
+
+def alarms(errors, reference, **options):
+    return {
+        c.measure
+        for c in fresh.failures(list(fresh.checks("case", reference, moments(errors, **options))))
+    }
+
+
+def test_fresh_seeds_raise_few_false_alarms_and_catch_real_changes():
+    rng = np.random.default_rng(0)
+    reference = moments(rng.normal(size=fresh.REFERENCE_SEEDS))
+    nights = rng.normal(size=(600, fresh.SEEDS))
+    assert sum(bool(alarms(night, reference)) for night in nights) <= 6
+    assert "bias" in alarms(nights[0] + 0.5, reference)
+    assert "rmse" in alarms(nights[0] * 1.4, reference)
+    assert "coverage" in alarms(nights[0], reference, half_width=1.3)
+
+
+def test_each_day_has_seeds_of_its_own():
+    assert not set(fresh.seeds_of(date(2027, 1, 1))) & set(fresh.seeds_of(date(2027, 1, 2)))
