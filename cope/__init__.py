@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("cope-ope")
+    if name == "kernels":
+        return import_module("cope.kernels")
     if name.startswith("_") and name != "__all__":
         raise AttributeError(f"module 'cope' has no attribute {name!r}")
     api = import_module("cope.api")

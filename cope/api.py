@@ -1,5 +1,6 @@
 """The public names. Users reach them as `cope.<name>`."""
 
+from cope import kernels
 from cope.core.criteria import Criterion
 from cope.core.stages import Estimate, Estimator, Gram, Ratio, weighted_estimate
 from cope.environments.catalog import environment
@@ -30,6 +31,7 @@ __all__ = [
     "environment",
     "estimator",
     "evaluate",
+    "kernels",
     "load_artifact",
     "policy_table",
     "weighted_estimate",

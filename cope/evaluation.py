@@ -8,6 +8,7 @@ from cope.core.criteria import Criterion, named_criterion
 from cope.core.stages import Confidence, Estimator, Penalty, check_penalty
 from cope.errors import InputError, unknown
 from cope.estimators import find_estimator
+from cope.kernels import Kernel
 from cope.logs.layout import Layout
 from cope.logs.load import Log, load_log
 from cope.results.analysis import Analysis, Stages, run_stages
@@ -20,6 +21,9 @@ class Options(TypedDict, total=False):
 
     behavior: Any
     estimator: str | Estimator
+    kernel: Kernel | None
+    rank: int | tuple[int, int] | None
+    draws: Any
     C: Penalty
     criterion: str | None
     gamma: float | None
@@ -52,9 +56,10 @@ class Request:
             if name not in Options.__annotations__:
                 raise unknown("option", name, Options.__annotations__)
         given = {name: value for name, value in options.items() if value is not None}
+        shape = {name: given[name] for name in ("kernel", "rank") if name in given}
         return cls(
             Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given}),
-            find_estimator(given.get("estimator", "balanced")),
+            find_estimator(given.get("estimator", "balanced"), shape),
             named_criterion(given.get("criterion"), given.get("gamma")),
             Confidence(given.get("level", 0.95), given.get("outcome_range")),
             check_penalty(given.get("C", "auto")),
@@ -79,6 +84,10 @@ def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result
         behavior: The logging policy, in the same forms, if it is known.
         estimator: "balanced" (the default), "paper", "direct", "ips", "doubly_robust",
             "unadjusted", "naive", "module:attribute", or an `Estimator`.
+        kernel, rank: A kernel from `cope.kernels`, and the most functions of the state (or of
+            the state and the confounder). By default both are chosen from the data.
+        draws: Posterior draws of the confounder: an array [row, draw] or [row, draw, component],
+            an xarray or ArviZ posterior, or a callable that takes the log as a DataFrame.
         C: The penalty on the weights, or "auto" (the default).
         criterion: "average", "discounted" or "episode". The default is "discounted" if `gamma`
             is given, else "episode" if any row is terminated, else "average".

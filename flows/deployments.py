@@ -1,6 +1,7 @@
 """The deployments that `cope up` registers. prefect.yaml declares the same ones."""
 
 from pathlib import Path
+from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
@@ -23,7 +24,8 @@ def register(folder: Path, cache: Path) -> None:
     with get_client(sync_client=True) as client:
         pool = WorkPoolCreate(name=NAME, type="process", base_job_template=template)
         client.create_work_pool(pool, overwrite=True)
-    for flow, cron in ((study, None), (evaluate, None), (regress, NIGHTLY)):
+    flows: list[tuple[Any, str | None]] = [(study, None), (evaluate, None), (regress, NIGHTLY)]
+    for flow, cron in flows:
         flow.to_deployment(
             NAME,
             cron=cron,

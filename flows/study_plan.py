@@ -8,10 +8,9 @@ from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
-from cope.core.criteria import Criterion, named_criterion
 from cope.core.stages import Confidence, Estimator, Penalty, Question, check_penalty
 from cope.environments.catalog import environment
-from cope.environments.protocol import Environment, stream
+from cope.environments.protocol import Environment, chosen_criterion, stream
 from cope.errors import InputError
 from cope.estimators import find_estimator
 from cope.flows.capacity import check_capacity
@@ -74,10 +73,11 @@ def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPl
             logs = plan.add(Simulate(world, size, study.horizon, seeds), [], cell)
             tally = plan.add(Impute(oracle), [logs], cell)
             for place, (label, estimator) in enumerate(estimators.items()):
+                chosen = estimator.for_problem(variant.environment.is_continuous)
                 labels = {**cell, "estimators": [label]}
                 solves.append(
                     add_estimate(
-                        plan, tally, estimator, variant.question, confidence, variant.C, labels
+                        plan, tally, chosen, variant.question, confidence, variant.C, labels
                     )
                 )
                 places.append((place, size_place, *variant.place))
@@ -120,13 +120,11 @@ def _variants(study: Study, own: OwnCode) -> Iterator[Variant]:
 
 
 def _problem(study: Study, own: OwnCode, /, **swept: Any) -> tuple[Environment, Question]:
-    criterion = named_criterion(study.criterion, swept.pop("gamma", study.gamma))
+    gamma = swept.pop("gamma", study.gamma)
     name, settings = study.environment.name, study.environment.settings | swept
     found = own.build(name, settings, partial(environment, name, **settings))
     episodic = "terminated" in found.world.simulate(stream(0, 1), 1, 1).column_names
-    if criterion == Criterion("episode") and not episodic:
-        raise InputError("This environment has no episodes that end: use average or discounted.")
-    question = found.question(criterion or Criterion("episode" if episodic else "average"))
+    question = found.question(chosen_criterion(study.criterion, gamma, episodic))
     return found, question if study.known_behavior else replace(question, behavior=None)
 
 

@@ -34,6 +34,10 @@ class Aggregate:
             for seed, estimate in read_values(path).items()
         }
         dataset = study_dataset(coordinates, estimates, self._truth(), self.attributes)
+        if errors := [
+            e.value_error(c) for e, c in self.problems.values() if hasattr(e, "value_error")
+        ]:
+            dataset.attrs["truth_std_error"] = max(errors)
         dataset.to_netcdf(out, engine="scipy")
 
     def _truth(self) -> xr.DataArray:

@@ -26,7 +26,7 @@ def dask_cluster(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     if not workers and not scheduler:
         yield None
         return
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     local = {

@@ -38,7 +38,10 @@ class Job:
         parents = [self.store.root / file for file in self.recipe.parents]
 
         def write(out: Path) -> list[Path]:
-            with watching_reads() if own_modules(self.recipe.code) else nullcontext([]) as files:
+            if not own_modules(self.recipe.code):
+                work.run(parents, out)
+                return []
+            with watching_reads() as files:
                 work.run(parents, out)
             return [path for path in files if path not in (*parents, out)]
 

@@ -63,3 +63,35 @@ def design(log, shape):
     x = np.zeros((len(s), *shape))
     x[np.arange(len(s)), s, a] = phi
     return x.reshape(len(s), -1)
+
+
+def gaussian(left, right):
+    return np.exp(-((left[:, None] - right) ** 2) / 2)
+
+
+def shadow_matrices(x, a, draws, chance, d):
+    """Kernel means for δ(a, a') k(x, x') k(u, u'), with Gaussian k on standardised x and u.
+
+    Returns the 2n × 2n matrix between the halves of each row's draws, and their products with t.
+    """
+    x, u = (x - x.mean()) / x.std(), (draws - draws.mean()) / draws.std()
+    halves = np.vstack(np.hsplit(u, 2))
+    of_u = (
+        sum(gaussian(one, other) for one in halves.T for other in halves.T) / halves.shape[1] ** 2
+    )
+    n, of_x = len(x), np.tile(gaussian(x, x), (2, 2))
+    taken = np.tile(a, 2)
+    wanted = np.where(taken[:, None], np.tile(chance, 2), 1 - np.tile(chance, 2))
+    return of_u * of_x * (taken[:, None] == taken), (of_u * of_x * wanted) @ np.tile(d, 2) / (2 * n)
+
+
+def shadow_weights(x, a, draws, chance, d, C):
+    """W = n X (XᵀX + C I)⁻¹ t from kernel matrices alone, with XᵀX from the two halves."""
+    kernel, with_target = shadow_matrices(x, a, draws, chance, d)
+    n, (values, vectors) = len(x), np.linalg.eigh(kernel)
+    kept = values > 1e-13 * values.max()
+    # Coordinates of the 2n half-means, and of t, in an orthonormal basis of their span.
+    first, second = np.vsplit(vectors[:, kept] * np.sqrt(values[kept]), 2)
+    t = with_target @ vectors[:, kept] / np.sqrt(values[kept])
+    values, vectors = np.linalg.eigh((first.T @ second + second.T @ first) / 2)
+    return n * (first + second) / 2 @ vectors @ (vectors.T @ t / (values.clip(0) + C))

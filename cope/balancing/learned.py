@@ -59,10 +59,7 @@ def learn_kernel(tally: Tally) -> LearnedKernel:
 def maximise_evidence(
     blocks: Array, moments: Array, squares: float, rows: float
 ) -> tuple[Array, float]:
-    """The scales and the noise, from XᵀX, XᵀR and RᵀR of standardised rewards.
-
-    MacKay's update multiplies each scale by what its term explains over what it is expected to.
-    """
+    """The scales and the noise, from XᵀX, XᵀR and RᵀR of standardised rewards."""
     scales = np.where(WITH_CONFOUNDER & (blocks.shape[2] == 1), 0.0, 0.2)
     noise, least_noise = 1.0, rows / LEARNING_PRECISION
     for _ in range(ITERATIONS):
@@ -70,15 +67,22 @@ def maximise_evidence(
         model = Hierarchy(blocks, scales / assumed)
         fitted = model.inverse(moments)
         noise = max((squares - np.vdot(moments, fitted)) / max(rows - 1, 1), 1e-12)
-        explained = quadratic_forms(moments - apply(blocks, fitted)) / assumed
-        expected = model.traces().clip(0)
-        # A term that the log cannot see keeps its scale.
-        factor = ((explained + 1e-9) / (expected + 1e-9)).clip(0.05, 20)
-        moved = np.abs(np.log(factor)) @ np.minimum(scales / assumed * expected, 1)
-        scales = (scales * factor).clip(1e-12 * (scales > 0), 10)
+        explained = quadratic_forms(moments - apply(blocks, fitted)) / assumed**2
+        scales, moved = mackay_update(scales, explained, model.traces() / assumed)
         if moved + abs(np.log(max(noise, least_noise) / assumed)) < 0.02:
             break
     return scales, float(noise)
+
+
+def mackay_update(scales: Array, explained: Array, expected: Array) -> tuple[Array, float]:
+    """Multiply each scale by rᵀK r / tr(K P), where P is the data's precision and r = P × data.
+
+    A term that the log cannot see keeps its scale. Also returns how far the used terms moved.
+    """
+    used = scales * expected.clip(0)
+    factor = ((scales * explained + 1e-20) / (used + 1e-20)).clip(0.05, 20)
+    moved = np.abs(np.log(factor)) @ np.minimum(used, 1)
+    return (scales * factor).clip(1e-12 * (scales > 0), 10), float(moved)
 
 
 def _sample_states(tally: Tally, squares: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cope.core.arrays import dots, normalise
+from cope.core.policies import Atom, AveragedPolicy
 from cope.core.stages import (
     Confidence,
     Estimate,
@@ -23,8 +24,17 @@ from cope.core.tally import Tally, without_confounder
 
 def _averaged(tally: Tally, question: Question) -> Question:
     """The target averaged over U. The behaviour policy becomes the empirical π_b(a|s)."""
-    prior = normalise(tally.support.sum(axis=(0, 1)))
-    return Question(dots(np.asarray(question.target), prior)[:, :, None], question.criterion)
+    target, prior = question.target, normalise(tally.support.sum(axis=(0, 1)))
+    if isinstance(target, np.ndarray):
+        return Question(dots(target, prior)[:, :, None], question.criterion)
+    if target.sees_confounder:
+        values: tuple[Atom, ...] = tuple(range(len(prior)))
+        if tally.draws is not None:
+            ranked = np.argsort(tally.draws[:, 0, 0])
+            values = tuple(tally.draws[ranked[(np.arange(32) * 2 + 1) * len(ranked) // 64], 0])
+            prior = np.full(32, 1 / 32)
+        target = AveragedPolicy(target, values, prior)
+    return Question(target, question.criterion)
 
 
 @dataclass(frozen=True)
@@ -59,4 +69,5 @@ def ignoring_confounder(name: str, estimator: Estimator) -> Estimator:
         BlindRatio(estimator.ratio),
         BlindFeatures(estimator.features),
         BlindSolver(estimator.solver),
+        estimator.continuous and ignoring_confounder(name, estimator.continuous),
     )

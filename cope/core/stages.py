@@ -28,11 +28,11 @@ def check_penalty(C: object) -> Penalty:
 class Question:
     """Which policy is to be valued, and how."""
 
-    target: Array
-    """π_e[state, action, confounder]."""
+    target: Any
+    """π_e[state, action, confounder]; for a continuous problem, a `RowPolicy`."""
     criterion: Criterion = field(default_factory=Criterion)
-    behavior: Array | None = None
-    """π_b[state, action, confounder], if it is known."""
+    behavior: Any = None
+    """π_b in the same form, if it is known."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,15 @@ class Estimator:
     ratio: RatioMethod
     features: Features
     solver: Solver
+    continuous: "Estimator | None" = None
+    """The choices for a log with numeric states or draws."""
+
+    def for_problem(self, is_continuous: bool) -> "Estimator":
+        if not is_continuous:
+            return self
+        if self.continuous is None:
+            raise InputError(f"The estimator {self.name!r} takes no numeric states or draws.")
+        return self.continuous
 
 
 def weighted_estimate(tally: Tally, weights: Array, notes: Notes) -> Estimate:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Labels:
     """One tuple per state, with an entry for each of `state_columns`."""
     actions: tuple[Label, ...]
     confounders: tuple[Label, ...] = ("none",)
+    features: tuple[str, ...] = ()
+    """The headings of the numeric state columns."""
     targets: tuple[Label, ...] = ()
     """The actions that the log's target columns name."""
 
@@ -73,6 +75,11 @@ class Tally:
     """Whether the posterior is conditioned on the next state."""
     target: Array | None = None
     """The target columns [group, column], if the log has any."""
+    features: Array | None = None
+    next_features: Array | None = None
+    """The numeric state columns [group, column]. With them, or with draws, each row is a group."""
+    draws: Array | None = None
+    """Draws from the posterior [group, draw, component], in place of its probabilities."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -119,7 +126,11 @@ class Tally:
     @property
     def is_confounded(self) -> bool:
         """Whether the log says anything of a confounder."""
-        return self.shape[2] > 1
+        return self.shape[2] > 1 or self.draws is not None
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.features is not None or self.draws is not None
 
     def by_cell(self, values: Array) -> Array:
         """Sum per-group values into an array [s, a, ...]."""
@@ -137,17 +148,19 @@ class Tally:
 
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
-def per_log(function: Callable[[Tally], T]) -> Callable[[Tally], T]:
+def per_log(function: Callable[Concatenate[Tally, P], T]) -> Callable[Concatenate[Tally, P], T]:
     """Compute `function` once for each tally, however many policies are evaluated."""
 
     @wraps(function)
-    def remembered(tally: Tally) -> T:
+    def remembered(tally: Tally, /, *settings: P.args, **named: P.kwargs) -> T:
         memory: dict[Any, T] = vars(tally).setdefault("_per_log", {})
-        if remembered not in memory:
-            memory[remembered] = function(tally)
-        return memory[remembered]
+        key = (function.__module__, function.__name__, *settings, *named.items())
+        if key not in memory:
+            memory[key] = function(tally, *settings, **named)
+        return memory[key]
 
     return remembered
 
@@ -160,4 +173,5 @@ def without_confounder(tally: Tally) -> Tally:
         labels=replace(tally.labels, confounders=("none",)),
         posterior=np.ones((len(tally.count), 1)),
         uses_next_state=True,
+        draws=None,
     )

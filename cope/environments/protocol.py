@@ -8,9 +8,10 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pyarrow as pa
 
-from cope.core.criteria import Criterion
+from cope.core.criteria import Criterion, named_criterion
 from cope.core.stages import Question
 from cope.core.tally import Tally
+from cope.errors import InputError
 
 
 class World(Protocol):
@@ -37,11 +38,25 @@ class Environment(Protocol):
     @property
     def oracle(self) -> Oracle: ...
 
+    @property
+    def is_continuous(self) -> bool:
+        """Whether its logs have numeric states or draws."""
+
     def question(self, criterion: Criterion) -> Question:
         """The target and behaviour policies."""
 
     def value(self, criterion: Criterion) -> float:
         """The target's true value."""
+
+
+def chosen_criterion(
+    name: Criterion | str | None, gamma: float | None, episodic: bool
+) -> Criterion:
+    """The criterion, with the default that `cope.evaluate` has."""
+    criterion = name if isinstance(name, Criterion) else named_criterion(name, gamma)
+    if criterion == Criterion("episode") and not episodic:
+        raise InputError("This environment has no episodes that end: use average or discounted.")
+    return criterion or Criterion("episode" if episodic else "average")
 
 
 def stream(seed: int, size: int) -> np.random.Generator:

@@ -1,6 +1,7 @@
 """A tabular world with a target policy, and that policy's exact value."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +9,10 @@ from scipy import sparse
 
 from cope.core.arrays import Array, renumber, sum_by
 from cope.core.chain import Chain
-from cope.core.criteria import Criterion, named_criterion
+from cope.core.criteria import Criterion
 from cope.core.stages import Question
 from cope.environments.oracle import ExactOracle
-from cope.environments.protocol import stream
+from cope.environments.protocol import chosen_criterion, stream
 from cope.environments.world import TabularWorld, check_distribution
 from cope.errors import InputError
 
@@ -24,6 +25,7 @@ class TabularEnvironment:
     target: Array
     """π_e[s, a, u]."""
     posterior_error: float = 0.0
+    is_continuous: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.target.shape != self.world.behavior.shape:
@@ -43,9 +45,7 @@ class TabularEnvironment:
 
     def value(self, criterion: Criterion | str | None = None, gamma: float | None = None) -> float:
         """The target's exact value. The criterion has the default of `cope.evaluate`."""
-        if not isinstance(criterion, Criterion):
-            default = Criterion("episode" if np.any(self.world.terminal) else "average")
-            criterion = named_criterion(criterion, gamma) or default
+        criterion = chosen_criterion(criterion, gamma, bool(np.any(self.world.terminal)))
         return exact_value(self.world, self.target, criterion)
 
     def tables(self) -> dict[str, pa.Table]:
@@ -76,8 +76,6 @@ def policy_table(policy: Array) -> pa.Table:
 
 def exact_value(world: TabularWorld, policy: Array, criterion: Criterion) -> float:
     """Σ_s ν(s) r(s), with ν the policy's stationary distribution or expected visits."""
-    if criterion.name == "episode" and not np.any(world.terminal):
-        raise InputError("This environment has no episodes that end: use average or discounted.")
     index, chance = world.outcomes(policy)
     states = len(world.start)
     reward = sum_by(index[0], chance * world.per_outcome(world.reward)[index], states + 1)

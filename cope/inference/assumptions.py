@@ -46,14 +46,19 @@ def prior(tally: Tally) -> Prior:
     gap = np.sqrt(divide(excess**2, visits).sum(axis=0).max() / tally.rows)
     if chance > 0.05:
         return Prior(shared, pooled=True)
-    concern = Concern(
+    return Prior(
+        normalise(totals), False, state_concern(gap) if chance < ALARM and gap > VISIBLE else None
+    )
+
+
+def state_concern(gap: float) -> Concern:
+    return Concern(
         "confounder_depends_on_state",
         f"The confounder seems to depend on the state: its mean posterior differs between states "
         f"by about {gap:.2f}. The method assumes that it is independent of the state and drawn "
         "afresh at each step (iid), so verdicts are withheld. Check the model of the posterior.",
         withholds_verdict=True,
     )
-    return Prior(normalise(totals), False, concern if chance < ALARM and gap > VISIBLE else None)
 
 
 @per_log

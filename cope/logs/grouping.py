@@ -84,6 +84,8 @@ def tally_groups(
         reward=anchor + shift,
         scatter=np.maximum(squares - count * shift**2, 0),
         posterior=np.ones((size, 1)),
+        features=steps.features,
+        next_features=steps.next_features,
         extremes=_extremes(steps.reward, steps.terminated),
         blocks=blocks,
         successions=np.stack([group[earlier], group[earlier + 1]], axis=1).astype(np.int32),

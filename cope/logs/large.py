@@ -12,6 +12,7 @@ import pyarrow as pa
 from cope.core.arrays import Array
 from cope.core.tally import Tally
 from cope.errors import InputError, listing
+from cope.logs.features import split_features
 from cope.logs.grouping import Place
 from cope.logs.layout import assign_roles
 from cope.logs.merge import merge
@@ -26,7 +27,7 @@ PENDING_GROUPS = 1 << 20
 
 def read_sheet(sheet: Sheet, reading: Reading, place: Place | None = None) -> Part:
     place = place or Place(0, sheet.table.num_rows)
-    if sheet.table.num_rows > 2 * PART_ROWS:
+    if sheet.table.num_rows > 2 * PART_ROWS and not reading.is_continuous:
         # A part cannot tell the first bad row, nor settle a spelling that the whole file does.
         with suppress(InputError):
             return _read_in_parts(sheet, reading, place)
@@ -108,7 +109,7 @@ def read_folder(files: Sequence[Path], reading: Reading) -> Part:
 
     def read(file: Path, first: int) -> Part:
         sheet = open_sheet(file, "", ())
-        roles = assign_roles(sheet, reading.layout)
+        roles = split_features(sheet, assign_roles(sheet, reading.layout), reading.layout)
         if {r: set(h) for r, h in roles.items()} != {r: set(h) for r, h in reading.roles.items()}:
             columns = listing(sheet.table.column_names, 30)
             raise InputError(f"{file} has other columns than {files[0]}: {columns}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from cope.errors import InputError, listing, unknown
 from cope.logs.sheet import Sheet, heading_key
@@ -26,6 +27,7 @@ class Layout:
     outcome: str | None = None
     dates: str | None = None
     posterior_uses_next_state: bool | None = None
+    draws: Any = None
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():
@@ -93,6 +95,8 @@ def assign_roles(sheet: Sheet, layout: Layout) -> Roles:
             if fits and role not in layout.columns and heading not in taken:
                 roles[role].append(find_heading(sheet, heading))
     _check_roles(sheet, roles)
+    if roles["posterior"] and (roles["draw"] or layout.draws is not None):
+        raise InputError(f"{sheet.name} has both posterior columns and draws. Keep one kind.")
     if "next_state" not in layout.columns:
         roles["next_state"] = _paired(sheet, roles)
     return roles
@@ -118,8 +122,6 @@ def _check_roles(sheet: Sheet, roles: Roles) -> None:
             f"{sheet.name} has the state columns {listing(roles['state'])} but the next-state "
             f"columns {listing(roles['next_state'])}. Each state column needs one of its own."
         )
-    if roles["posterior"] and roles["draw"]:
-        raise InputError(f"{sheet.name} has both posterior and draw columns. Keep one kind.")
 
 
 def _paired(sheet: Sheet, roles: Roles) -> list[str]:

@@ -10,12 +10,13 @@ from cope.core.criteria import Criterion
 from cope.core.tally import UNKNOWN, Tally
 from cope.errors import InputError
 from cope.logs import limits
+from cope.logs.features import split_features
 from cope.logs.grouping import transition_groups, varies
 from cope.logs.labels import check_limit
 from cope.logs.large import read_folder, read_sheet
 from cope.logs.layout import Layout, assign_roles
 from cope.logs.part import UNEVEN_POSTERIOR, Reading
-from cope.logs.sources import open_sheet, parts_of
+from cope.logs.sources import join_files, open_sheet, parts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) ->
     """Read, check and tally a log. A named `criterion` says what a last row means."""
     files = parts_of(source)
     sheet = open_sheet(files[0], "The log", layout.expected)
-    roles = assign_roles(sheet, layout)
+    roles = split_features(sheet, assign_roles(sheet, layout), layout)
     check_limit(len(roles["posterior"]), limits.CONFOUNDERS, "confounder values", sheet.name)
     implied_ends = ("terminal" if criterion.name == "episode" else "cut") if criterion else None
     reading = Reading(roles, layout, implied_ends)
@@ -43,14 +44,16 @@ def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) ->
         (heading, role_of.get(heading, "unused")) for heading in sheet.table.column_names
     )
     name = sheet.name if len(files) == 1 else str(source)
-    if len(files) == 1:
+    if len(files) > 1 and reading.is_continuous:
+        part = read_sheet(join_files(files, name), reading)
+    elif len(files) == 1:
         part = read_sheet(sheet, reading)
     else:
         del sheet
         part = read_folder(files, reading)
     tally = part.tally
     check_size(tally, name)
-    if tally.is_confounded and layout.posterior_uses_next_state is None:
+    if tally.is_confounded and not tally.is_continuous and layout.posterior_uses_next_state is None:
         _check_posterior(tally, name)
     block = renumber(tally.blocks.block, int(tally.blocks.block.max(initial=0)) + 1)[1]
     tally = replace(tally, blocks=replace(tally.blocks, block=block))

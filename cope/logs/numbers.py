@@ -30,6 +30,12 @@ def is_blank(column: pa.ChunkedArray) -> Array:
     return np.asarray(blank.to_numpy())
 
 
+def has_blank(column: pa.ChunkedArray) -> bool:
+    if pa.types.is_integer(column.type):
+        return bool(column.null_count)
+    return bool(is_blank(pa.chunked_array([pc.unique(column)])).any())
+
+
 def numbers(sheet: Sheet, heading: str, *, blanks: bool = False) -> Array:
     """The column as finite floats. Blanks are NaN if allowed, and an error if not."""
     values = try_numbers(sheet, heading)

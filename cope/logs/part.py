@@ -7,6 +7,7 @@ import numpy as np
 from cope.core.arrays import Array, representatives
 from cope.core.tally import UNKNOWN, Label, Tally
 from cope.errors import InputError, listing
+from cope.logs.features import read_draws
 from cope.logs.grouping import Place, refine, tally_groups, transition_groups, varies
 from cope.logs.labels import loose_key, tidy_label
 from cope.logs.layout import Layout, Roles, suffix
@@ -39,11 +40,17 @@ class Reading:
     layout: Layout
     implied_ends: str | None
 
+    @property
+    def is_continuous(self) -> bool:
+        return bool(self.roles["feature"] or self.roles["draw"]) or self.layout.draws is not None
+
     def part(self, sheet: Sheet, place: Place) -> Part:
         roles, layout = self.roles, self.layout
         order = find_order(sheet, roles, layout.dates)
         steps = read_steps(sheet, roles, order, layout, self.implied_ends, place.total)
-        group, size = transition_groups(steps)
+        draws = read_draws(sheet, roles["draw"], layout.draws)
+        rows = len(steps.reward)
+        group, size = (np.arange(rows), rows) if self.is_continuous else transition_groups(steps)
         values = {name: numbers(sheet, name) for name in roles["posterior"] + roles["target"]}
 
         one, uneven, unexplained = representatives(group, size), [], {}
@@ -63,13 +70,16 @@ class Reading:
             columns = [values[heading] for heading in roles[role]]
             return distributions(sheet, roles[role], columns, order.row(one))
 
+        if draws is not None:
+            tally = replace(tally, draws=order.sort(draws))
         if roles["posterior"]:
             tally = replace(
                 tally,
                 labels=replace(tally.labels, confounders=self.names(sheet, "posterior")),
                 posterior=probabilities("posterior"),
-                uses_next_state=layout.posterior_uses_next_state is not False,
             )
+        if tally.is_confounded:
+            tally = replace(tally, uses_next_state=layout.posterior_uses_next_state is not False)
         for heading, differs in unexplained.items():
             sheet.refuse(heading, differs, UNEVEN_POSTERIOR)
         if roles["target"]:

@@ -95,7 +95,7 @@ def _from_callable(policy: Callable[..., Any], tally: Tally, name: str) -> Array
                 raise InputError(
                     f"{name} has no answer for the state {labels.describe(state)}: {error!r}"
                 ) from error
-            table[state, :, place] = _distribution(answer, labels, name)
+            table[state, :, place] = distribution(answer, labels, name)
     _check(table, tally.visits > 0, labels, name)
     return table
 
@@ -111,7 +111,7 @@ def takes_confounder(policy: Callable[..., Any]) -> bool:
     return False
 
 
-def _distribution(answer: Any, labels: Labels, name: str) -> Array:
+def distribution(answer: Any, labels: Labels, name: str) -> Array:
     """A callable's answer: {action: probability}, probabilities in order, or one action."""
     if not isinstance(answer, Mapping):
         if np.ndim(answer) == 0:

@@ -22,6 +22,12 @@ def read_policy_table(
     action_names = ["action", *(h for h, role in headings.items() if role == "action")]
     expected = {"probability", "state", *map(heading_key, [*action_names, *labels.state_columns])}
     sheet = open_sheet(source, name, expected)
+    for feature in labels.features:
+        if heading := _column(sheet, [feature, suffix(feature, "state")]):
+            raise InputError(
+                f"{sheet.name}, column {heading!r}: the log's {feature!r} is numeric, so a table "
+                "cannot list its values. Give the policy as target_<action> columns or a callable."
+            )
     action_heading = _column(sheet, action_names) or find_heading(sheet, "action")
     chance_heading = _column(sheet, ["probability"])
     chance = np.ones(sheet.table.num_rows)

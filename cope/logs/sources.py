@@ -47,6 +47,12 @@ def parts_of(source: Any) -> list[Any]:
     return files
 
 
+def join_files(files: list[Path], name: str) -> Sheet:
+    tables = [_read_file(file, ()).table for file in files]
+    with _readable(Path(name)):
+        return Sheet(pa.concat_tables(tables, promote_options="permissive"), name)
+
+
 def parquet_rows(path: Path) -> int:
     with _readable(path):
         return int(pq.read_metadata(path).num_rows)

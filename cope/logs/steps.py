@@ -8,9 +8,10 @@ from cope.core.arrays import Array, representatives
 from cope.core.tally import UNKNOWN, Label, Labels
 from cope.errors import InputError
 from cope.logs import limits
+from cope.logs.features import read_features
 from cope.logs.labels import check_limit, encode, join
 from cope.logs.layout import Layout, Roles
-from cope.logs.numbers import flags, numbers
+from cope.logs.numbers import flags, has_blank, numbers
 from cope.logs.order import Order
 from cope.logs.sheet import Sheet
 
@@ -29,6 +30,8 @@ class Steps:
     """Whether the following row continues this row's episode."""
     openings: Array
     """The rows that open an episode."""
+    features: Array | None = None
+    next_features: Array | None = None
 
 
 def read_steps(
@@ -49,10 +52,13 @@ def read_steps(
         reward = _final_outcomes(sheet, roles["reward"][0], order, openings)
     else:
         reward = order.sort(numbers(sheet, roles["reward"][0]))
-    labels = Labels(tuple(roles["state"]), states, actions)
-    return Steps(
-        labels, state, order.sort(action), next_state, terminated, reward, linked, openings
-    )
+    features: tuple[Array, ...] = ()
+    if roles["feature"]:
+        features = read_features(sheet, roles, order, linked)
+        next_state = np.where(np.isnan(features[1]).any(axis=1), UNKNOWN, next_state)
+    labels = Labels(tuple(roles["state"]), states, actions, features=tuple(roles["feature"]))
+    action = order.sort(action)
+    return Steps(labels, state, action, next_state, terminated, reward, linked, openings, *features)
 
 
 def _refuse_blank(sheet: Sheet, heading: str, codes: Array, what: str) -> None:
@@ -75,8 +81,8 @@ def _terminations(
     else:
         ends = ends or implied_ends
         several = order.edges is not None and order.edges[1] < total
-        open_ended = not roles["next_state"] or sheet.table[roles["next_state"][0]].null_count
-        if ends is None and several and open_ended:
+        following = roles["next_state"] + roles["next_feature"]
+        if ends is None and several and (not following or has_blank(sheet.table[following[0]])):
             raise InputError(
                 f"{sheet.name} does not say whether its trajectories ended or were cut off, and "
                 "the answer depends on it. Pass --ends terminal if each one ran to its end (a "
@@ -94,6 +100,8 @@ def _states(
     sheet: Sheet, roles: Roles, order: Order, linked: Array
 ) -> tuple[Array, Array, tuple[tuple[Label, ...], ...]]:
     """Number the joint labels of the state columns."""
+    if not roles["state"]:
+        return np.zeros(len(linked), np.intp), np.zeros(len(linked), np.intp), ((),)
     here, there, vocabularies = [], [], []
     for place, heading in enumerate(roles["state"]):
         headings = [heading, *roles["next_state"][place : place + 1]]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cope.core.arrays import Array, dots
+from cope.core.arrays import dots
 from cope.core.criteria import Criterion
 from cope.core.stages import Confidence, Estimate, Estimator, Gram, Penalty, Question, Ratio
 from cope.core.tally import Tally
 from cope.errors import InputError
 from cope.logs.load import Log
-from cope.logs.policies import policy_array
+from cope.logs.row_policies import resolve_policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +58,23 @@ class Analysis:
         return self.named or Criterion("episode" if self.tally.terminated.any() else "average")
 
     def question(self, policy: Any, name: str) -> Question:
-        target = policy_array(policy, self.tally, name, dict(self.log.roles))
+        target = resolve_policy(policy, self.tally, name, dict(self.log.roles))
         return Question(target, self.criterion, self._behavior)
 
     def fit(self, question: Question, estimator: Estimator | None = None) -> Fit:
         """Fit the chosen estimator, or a baseline at its own default C."""
         C = "auto" if estimator else self.C
-        return self.stages(self.tally, estimator or self.estimator, question, self.confidence, C)
+        chosen = (estimator or self.estimator).for_problem(self.tally.is_continuous)
+        return self.stages(self.tally, chosen, question, self.confidence, C)
 
     @cached_property
-    def _behavior(self) -> Array | None:
+    def _behavior(self) -> Any:
         if self.behavior is None:
             return None
         tally = self.tally
-        table = policy_array(self.behavior, tally, "The behaviour policy", dict(self.log.roles))
+        table = resolve_policy(self.behavior, tally, "The behaviour policy", dict(self.log.roles))
+        if not isinstance(table, np.ndarray):
+            return table
         impossible = dots(tally.posterior, tally.at_cell(table)) <= 0
         if impossible.any():
             group = np.argmax(impossible)

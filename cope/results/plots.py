@@ -10,7 +10,9 @@ from matplotlib.ticker import PercentFormatter
 
 from cope.balancing.balanced import IntervalGram
 from cope.balancing.moments import target_moments
-from cope.core.arrays import Array, normalise
+from cope.continuous.ratio import FeatureRatio
+from cope.core.arrays import Array, divide, normalise
+from cope.core.tally import Tally
 from cope.results.style import COLOURS, literal, log_scale, panels
 
 if TYPE_CHECKING:
@@ -30,16 +32,14 @@ def plot_result(result: "Result") -> Figure:
     lines += [(n, e.value, e.interval.lower, e.interval.upper) for n, e in result.baselines.items()]
     _forest(grid[0, 0], lines, highlighted=1)
     grid[0, 0].set(title="The estimate and its baselines", xlabel="Value")
-    _overlap(grid[0, 1], result)
-    _balance(grid[0, 2], result)
+    _support(grid[0, 1], grid[0, 2], result)
     return figure
 
 
 def plot_support(result: "Result") -> Figure:
     """Overlap and balance alone."""
     figure, grid = panels(1, 2)
-    _overlap(grid[0, 0], result)
-    _balance(grid[0, 1], result)
+    _support(grid[0, 0], grid[0, 1], result)
     return figure
 
 
@@ -68,6 +68,55 @@ def _forest(axes: Axes, lines: Sequence[Line], highlighted: int) -> None:
     axes.locator_params(axis="x", nbins=5)
 
 
+def _support(left: Axes, right: Axes, result: "Result") -> None:
+    gram, weights = result.fit.gram, result.fit.estimate.weights
+    if isinstance(gram, IntervalGram):  # The kernel's own weights skip what it finds irrelevant.
+        weights = gram.terms.influence.slope * result.analysis.tally.rows
+    if isinstance(result.fit.ratio, FeatureRatio) or result.analysis.tally.is_continuous:
+        _weight_histogram(left, result.analysis.tally, result.fit.ratio.weights)
+        _balance(right, *_feature_means(result, weights))
+        right.set(title="Balance", xlabel="Mean, in the log's standard deviations")
+    else:
+        _overlap(left, result)
+        _balance(right, *_action_shares(result, weights))
+        right.set(title="Balance by action", xlabel="Share of steps")
+        right.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def _weight_histogram(axes: Axes, tally: Tally, weights: Array) -> None:
+    relative = weights / np.average(weights, weights=tally.count)
+    axes.hist(
+        relative,
+        40,
+        range=(relative.min() - 0.1, relative.max() + 0.1),
+        weights=tally.count,
+        color=BLUE,
+    )
+    axes.axvline(1, color=GREY, linewidth=1)
+    axes.set(title="Overlap", xlabel="How much likelier the policy makes a row", ylabel="Rows")
+    log_scale(axes, "y")
+
+
+def _feature_means(result: "Result", weights: Array) -> tuple[list[str], Array, Array, Array]:
+    """Each action's share and each feature's mean: logged, weighted, and under the policy."""
+    tally, ratio = result.analysis.tally, result.fit.ratio
+    features = np.zeros((len(weights), 0)) if tally.features is None else tally.features
+    taken = np.eye(tally.shape[1])[tally.action]
+    chosen = ratio.choices[:, :, 0] if isinstance(ratio, FeatureRatio) else taken
+    logged = np.hstack([taken, features])
+    before, after, wanted = (
+        np.average(table, axis=0, weights=tally.count * weight)
+        for table, weight in (
+            (logged, 1),
+            (logged, weights),
+            (np.hstack([chosen, features]), ratio.d),
+        )
+    )
+    names = [*(f"action {action}" for action in tally.labels.actions), *tally.labels.features]
+    spread = logged.std(axis=0)
+    return names, 0 * before, divide(after - before, spread), divide(wanted - before, spread)
+
+
 def _wanted(result: "Result") -> Array:
     """[s, a, u]: the share of the target's steps."""
     mass = target_moments(result.analysis.tally, result.question.target, result.fit.ratio.d)
@@ -93,10 +142,9 @@ def _overlap(axes: Axes, result: "Result") -> None:
     axes.legend(frameon=False, fontsize="small")
 
 
-def _balance(axes: Axes, result: "Result") -> None:
-    tally, gram, weights = result.analysis.tally, result.fit.gram, result.fit.estimate.weights
-    if isinstance(gram, IntervalGram):  # The kernel's own weights skip what it finds irrelevant.
-        weights = gram.terms.influence.slope * tally.rows
+def _action_shares(result: "Result", weights: Array) -> tuple[list[str], Array, Array, Array]:
+    """The share of each action and confounder value: logged, weighted, and under the policy."""
+    tally = result.analysis.tally
     weighted = tally.by_cell(weights[:, None] * tally.expected)
     before, after, wanted = (
         normalise(mass.sum(axis=0).ravel()) for mass in (tally.support, weighted, _wanted(result))
@@ -106,12 +154,15 @@ def _balance(axes: Axes, result: "Result") -> None:
         for action in tally.labels.actions
         for value in tally.labels.confounders
     ]
+    return names, before, after, wanted
+
+
+def _balance(axes: Axes, names: list[str], before: Array, after: Array, wanted: Array) -> None:
     shown = np.sort(np.argsort(-np.abs(before - wanted))[:MOST_BARS])
     places = np.arange(len(shown))
     axes.plot(before[shown], places, "o", color=GREY, fillstyle="none", label="log")
     axes.plot(after[shown], places, "o", color=BLUE, label="weighted log")
     axes.plot(wanted[shown], places, "|", color=RED, markersize=16, mew=2, label="policy")
     axes.set_yticks(places, [literal(names[index], 28) for index in shown])
-    axes.set(title="Balance by action", xlabel="Share of steps", ylim=(len(shown) - 0.5, -1.3))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(ylim=(len(shown) - 0.5, -1.3))
     axes.legend(frameon=False, fontsize="small", ncols=3, loc="upper center", columnspacing=0.8)

@@ -88,6 +88,12 @@ def assumptions(analysis: Analysis) -> list[str]:
             "No confounding: nothing unrecorded swayed both the logged decisions and their "
             "outcomes. The log has nothing with which to adjust for it."
         ]
+    if tally.is_continuous:
+        hidden.append("Rewards and transitions vary smoothly with the numeric columns and draws.")
+        if tally.is_confounded and tally.uses_next_state:
+            hidden.append(
+                "Unless the log shows otherwise, the next state does not sway the reward."
+            )
     ended = tally.count[tally.terminated].sum()
     ends = (
         f"{ended:,.0f} rows end an episode. A trajectory that stops elsewhere was cut off."

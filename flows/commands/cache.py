@@ -89,7 +89,7 @@ def why(store: Store, args: Namespace) -> int:
     from cope.tasks.forecast import forecast
 
     planned = plan_study(args.study, store.root, C=args.C, seeds=args.seeds, sizes=args.sizes)
-    stages = {
+    stages: dict[str, dict[str, Any]] = {
         stage: {"computed": found.reasons.total(), "cached": found.cached, "reasons": found.reasons}
         for stage, found in forecast(planned.plan, store).items()
     }

@@ -48,5 +48,7 @@ def _report(results: Path, counts: dict[str, dict[str, int]]) -> None:
         count = f"{int(dataset.warned.sel(warning=kind).sum()):,} of {dataset.estimate.size:,}"
         print(textwrap.fill(f"Warning on {count} estimates, as in: {example}", 96), end="\n\n")
     if not dataset.truth.dims:
-        print(f"True value: {dataset.truth.item():.4f}")
+        error = dataset.attrs.get("truth_std_error")
+        simulated = f" (simulated, with standard error {error:.2g})" if error else ""
+        print(f"True value: {dataset.truth.item():.4f}{simulated}")
     print(f"Results:    {results}\nFigure:     {results.with_suffix('.png')}")

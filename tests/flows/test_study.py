@@ -133,3 +133,12 @@ def test_bad_settings_exit_before_any_work(text, message, tmp_path, monkeypatch,
     assert main(["run", "study.yaml"]) == 2
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]
+
+
+def test_a_continuous_study_takes_the_same_stages(shell):
+    assert run(shell, environment="pendulum") == EVERYTHING
+    problem, dataset = cope.environment("pendulum"), shell.result()
+    expected = cope.evaluate(problem.log(10, seed=1)).value
+    assert dataset.estimate.sel(estimator="balanced", seed=1).item() == pytest.approx(expected)
+    assert 0 < dataset.truth_std_error < 1e-3
+    assert run(shell, "--C", 3, environment="pendulum") == {"solve": 2, "aggregate": 1}

@@ -1,0 +1,1 @@
+"""The same three stages, in kernel features of numeric states and confounders."""

@@ -1,0 +1,96 @@
+"""The default estimator for continuous problems."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from cope.balancing.balanced import IntervalGram, within_interval
+from cope.balancing.learned import SOLVING_PRECISION
+from cope.continuous.interval import assumption_concerns, find_centre, full_target, with_total
+from cope.continuous.paper import RidgePath
+from cope.continuous.ratio import FeatureRatio, transitions_of
+from cope.continuous.rewards import learn_prior, reward_of
+from cope.continuous.space import Space
+from cope.core.stages import Concern, Confidence, Estimate, Penalty, Question
+from cope.core.tally import Tally
+from cope.inference.centre import reward_span
+from cope.inference.concerns import identification_concern
+from cope.inference.gaps import NOTABLE
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothGram(IntervalGram):
+    path: RidgePath | None
+    """None if the interval's centre is the estimate."""
+    penalty: float
+
+
+@dataclass(frozen=True)
+class LearnedKernelFeatures:
+    space: Space = field(default_factory=Space)
+    kernel: bool = True
+    """False to use the interval's centre as the estimate."""
+
+    def gram(
+        self, tally: Tally, question: Question, ratio: FeatureRatio, confidence: Confidence
+    ) -> SmoothGram:
+        reward, moves = reward_of(tally, self.space), transitions_of(tally, self.space)
+        centre = find_centre(reward, moves, ratio, question.criterion, confidence)
+        interval = centre.terms.interval(tally, confidence.level)
+        unidentified = identification_concern(interval, centre.lasting_bias)
+        unlogged = centre.terms.gaps.visits.sum() / abs(tally.count @ centre.weights)
+        notes = ratio.notes.plus(
+            *assumption_concerns(moves.design),
+            unidentified,
+            _leaves_the_log(tally, ratio, unlogged),
+            identified=unidentified is None,
+            unlogged_mass=unlogged,
+            rank=len(reward.moments),
+            next_state_term=reward.spectrum.extra.shape[1] > 0,
+        )
+        if not (self.kernel and tally.uses_next_state and reward_span(tally) > 0):
+            return SmoothGram(notes, centre.terms, interval, None, np.nan)
+        prior, target = learn_prior(tally, self.space), full_target(reward, ratio)
+        path = RidgePath(prior.directions, prior.eigenvalues, prior.readout @ target)
+        spectrum = reward.spectrum
+        before = spectrum.moments(np.full(len(ratio.d), tally.count @ centre.weights / tally.rows))
+        after = spectrum.metric @ (spectrum.vectors * spectrum.revealed) @ spectrum.vectors.T
+        after = after @ (spectrum.metric @ path.coefficients(prior.penalty))
+        sizes = {
+            f"imbalance_{when}": np.sqrt(max(prior.signal * missed @ prior.kernel @ missed, 0))
+            for when, missed in (("before", before - target), ("after", after - target))
+        }
+        return SmoothGram(notes.plus(**sizes), centre.terms, interval, path, prior.penalty)
+
+
+def _leaves_the_log(tally: Tally, ratio: FeatureRatio, unlogged: float) -> Concern | None:
+    """Weights that extrapolate have large negative parts, which cancel."""
+    negative = tally.count @ (-ratio.weights).clip(0) / abs(tally.count @ ratio.weights)
+    negative = negative if tally.uses_next_state else 0.0
+    if unlogged < 3 * NOTABLE and negative < 0.5:
+        return None
+    return Concern(
+        "unlogged",
+        "The policy takes actions or reaches states that lie outside the logged region, so the "
+        "estimate extrapolates. The interval is widened, and verdicts are withheld. Evaluate a "
+        "policy closer to the logged one, or log more widely.",
+        withholds_verdict=True,
+    )
+
+
+@dataclass(frozen=True)
+class SmoothWeights:
+    """Kernel ridge weights, moved toward the interval's centre if they fall outside."""
+
+    space: Space = field(default_factory=Space)
+    reads_penalty: ClassVar[bool] = True
+
+    def solve(self, tally: Tally, gram: SmoothGram, C: Penalty) -> Estimate:
+        weights = gram.terms.influence.slope
+        if gram.path is not None:
+            C = gram.penalty if C == "auto" else max(C, tally.rows / SOLVING_PRECISION)
+            found = reward_of(tally, self.space).spectrum.at_rows(gram.path.coefficients(C))
+            weights = with_total(tally, found, tally.count @ weights)
+            gram = replace(gram, notes=gram.notes.plus(C=C))
+        return within_interval(tally, gram, weights)

@@ -1,0 +1,206 @@
+"""Both ratios, with d and its test functions in the span of ψ."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from cope.continuous.design import Design, Grams, design_of, times
+from cope.continuous.points import confounder_of
+from cope.continuous.space import Space
+from cope.continuous.spectrum import Spectrum, find_spectrum
+from cope.core.arrays import Array, divide
+from cope.core.criteria import Criterion
+from cope.core.policies import LoggedPolicy, row_policy
+from cope.core.stages import Notes, Question, Ratio
+from cope.core.tally import UNKNOWN, Tally, per_log, without_confounder
+from cope.errors import InputError, SolverError
+from cope.ratios.flow import inflow, start_shares
+from cope.ratios.gmm import IteratedGMM
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """The regression of the next state's features on Φ. Its weights are the learned β.
+
+    If the posterior used the next state, a row's draws are as good as its true U, so the imputed
+    Gram matrix serves. If not, it takes the same balancing as a reward does.
+    """
+
+    design: Design
+    weight: Array
+    """Zero for a cut row. Terminated rows, which are never cut, are thinned to match."""
+    grams: Grams
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return find_spectrum(self.design, self.grams)
+
+    @cached_property
+    def _factor(self) -> tuple[Array, bool]:
+        return linalg.cho_factor(self.grams.imputed + self.design.ridge)  # type: ignore[no-any-return]
+
+    @cached_property
+    def moments(self) -> Array:
+        """Xᵀ [ψ(s') where the episode goes on, whether it ends]."""
+        ended, weight = self.design.tally.terminated, self.weight * self.design.tally.count
+        going = self.design.moments(self.design.following, weight * ~ended)
+        return np.column_stack([going, self.design.moments(np.ones(len(ended)), weight * ended)])
+
+    def inverse(self, moments: Array, ridge: float) -> Array:
+        if self.design.tally.uses_next_state:
+            return np.asarray(linalg.cho_solve(self._factor, moments))
+        return self.spectrum.inverse(moments, ridge)
+
+    def weights(self, target: Array, ridge: float) -> Array:
+        return np.asarray(self.weight * self.design.at_rows(self.inverse(target, ridge)))
+
+
+@per_log
+def transitions_of(tally: Tally, space: Space) -> Transitions:
+    design, cut = design_of(tally, space), (tally.next_state == UNKNOWN) & ~tally.terminated
+    if cut.all():
+        raise InputError("No row of the log has a next state, so the ratio cannot be estimated.")
+    if not cut.any():
+        return Transitions(design, np.ones(len(cut)), design.grams)
+    kept = 1 - tally.count[cut].sum() / tally.count[~tally.terminated].sum()
+    weight = np.where(tally.terminated, kept, ~cut)
+    dropped = design.weighted_grams(tally.count * (1 - weight))
+    grams = Grams(*(whole - vars(dropped)[kind] for kind, whole in vars(design.grams).items()))
+    return Transitions(design, weight, grams)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureRatio(Ratio):
+    """Here `d` has one entry for each group."""
+
+    choices: Array
+    target: Array
+    """t."""
+    system: Array | None = None
+    """A, where Aᵀθ = the inflow gives d = ψ·θ, and A η = E[ψ r] gives h = ψ·η."""
+    ridge: float = 0.0
+
+
+def start_features(design: Design) -> Array:
+    """E[ψ(s₀)]."""
+    starts = design.tally.starts
+    start_shares(design.tally)
+    return np.asarray(starts[starts > 0] @ design.state[starts > 0] / starts.sum())
+
+
+@dataclass(frozen=True)
+class FeatureFlow:
+    """E[d(S) (h(S) − γ β h(S'))] = E[h(S₀)] for every h in the span of ψ."""
+
+    space: Space = field(default_factory=Space)
+
+    def ratio(self, tally: Tally, question: Question) -> FeatureRatio:
+        design, moves = design_of(tally, self.space), transitions_of(tally, self.space)
+        choices, criterion = design.choices(row_policy(question.target)), question.criterion
+        inflow(tally, criterion)  # Refuses a criterion that this log cannot serve.
+        ridge = 0.0
+        if not tally.uses_next_state:
+            plain = design.target(choices, np.ones(len(choices)))
+            ridge = moves.spectrum.best_ridge(plain, 1.0, 1.0, 0.95)
+        onward = _policy_matrix(design, choices) @ moves.inverse(moves.moments, ridge)
+        system, source = _flow_equation(design, onward, criterion)
+        try:
+            d = times(design.state, np.linalg.solve(system.T, source))
+        except np.linalg.LinAlgError:
+            raise SolverError("The policy's flow equation has no unique solution.") from None
+        target = design.target(choices, d)
+        weights = tally.rows * moves.weights(target, ridge)
+        return FeatureRatio(
+            d, weights, Notes().plus(converged=True), choices, target, system, ridge
+        )
+
+
+def _policy_matrix(design: Design, choices: Array) -> Array:
+    """Row k is t for the ratio d = ψ_k."""
+    actions, m, r = design.shape
+    blocks = [design.state_moments(design.state, c) for c in choices.reshape(len(choices), -1).T]
+    matrix = np.reshape(blocks, (actions, r, m, m)).transpose(2, 0, 3, 1)
+    return np.asarray(matrix.reshape(m, -1) / design.tally.rows)
+
+
+def _flow_equation(design: Design, onward: Array, criterion: Criterion) -> tuple[Array, Array]:
+    system = design.state_gram - criterion.gamma * onward[:, :-1]
+    if criterion.is_sum:
+        return system, start_features(design)
+    if design.tally.terminated.any():
+        system -= np.outer(onward[:, -1], start_features(design))
+    mean = design.state_gram[0]
+    return system + np.outer(mean, mean), mean
+
+
+@dataclass(frozen=True)
+class FeatureGMM:
+    """The paper's iterated GMM. With restarts, which it does not cover, flow balance."""
+
+    space: Space = field(default_factory=Space)
+    method: IteratedGMM = field(default_factory=lambda: IteratedGMM(tolerance=1e-5))
+
+    def ratio(self, tally: Tally, question: Question) -> FeatureRatio:
+        if question.criterion.is_sum or tally.terminated.any():
+            return FeatureFlow(self.space).ratio(tally, question)
+        design = design_of(tally, self.space)
+        choices = design.choices(row_policy(question.target))
+        beta = self._beta(design, question, choices)
+        share = tally.count * (tally.next_state != UNKNOWN)
+        share /= share.sum()
+        here, there = design.state, design.following
+
+        def second_moments(weight: Array, left: Array, right: Array) -> Array:
+            return np.asarray((left.T * (share * weight).astype(left.dtype)) @ right, float)
+
+        def covariance(theta: Array) -> Array:
+            d, d_next = times(here, theta), times(there, theta)
+            gap, norms = beta * d - d_next, np.stack([d - 1, d_next - 1], axis=1).astype(here.dtype)
+            cross = second_moments(gap, there, norms)
+            corner = second_moments(np.ones(1), norms, norms)
+            omega = np.block([[second_moments(gap**2, there, there), cross], [cross.T, corner]])
+            return omega + np.diag(1e-6 * omega.diagonal())
+
+        arriving = second_moments(np.ones(1), there, there)
+        leaving = second_moments(np.ones(1), here[:, :1], here)
+        slope = np.vstack([second_moments(beta, there, here) - arriving, leaving, arriving[0]])
+        theta, notes = self.method.iterate(slope, covariance, np.eye(design.shape[1])[0])
+        d = times(here, theta)
+        return FeatureRatio(d, d * beta, notes, choices, design.target(choices, d))
+
+    def _beta(self, design: Design, question: Question, choices: Array) -> Array:
+        """E[π_e/π_b] at each row: from the supplied π_b, or learned by least squares."""
+        tally = design.tally
+        if question.behavior is None:
+            plain = design.target(choices, np.ones(len(choices)))
+            return tally.rows * design.at_rows(
+                np.linalg.solve(design.grams.imputed + design.ridge, plain)
+            )
+        taken, beta = (np.arange(len(choices)), tally.action), np.zeros(len(choices))
+        target, behavior = row_policy(question.target), row_policy(question.behavior)
+        for atom, weight, _ in confounder_of(tally).each():
+            beta += np.ravel(weight) * divide(
+                target.at(tally, atom)[taken], behavior.at(tally, atom)[taken]
+            )
+        return beta
+
+
+def _own_action(tally: Tally) -> Array:
+    return np.asarray(np.eye(tally.shape[1])[tally.action])
+
+
+@dataclass(frozen=True)
+class FeatureLogged:
+    """The logging policy, which at each row does what the row did. It ignores the target."""
+
+    long_run: bool = True
+    """False to take an average reward as the plain mean of the rows."""
+
+    def ratio(self, tally: Tally, question: Question) -> Ratio:
+        if not (self.long_run or question.criterion.is_sum):
+            return Ratio(np.ones(len(tally.count)), np.ones(len(tally.count)), Notes())
+        blind = without_confounder(tally) if tally.is_confounded else tally
+        ratio = FeatureFlow().ratio(blind, Question(LoggedPolicy(_own_action), question.criterion))
+        return replace(ratio, weights=ratio.d)

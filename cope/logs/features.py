@@ -1,0 +1,127 @@
+"""Numeric state columns, and draws of the confounder."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cope.core.arrays import Array
+from cope.errors import InputError, listing
+from cope.logs.layout import Layout, Roles, as_list, find_heading
+from cope.logs.numbers import numbers, try_numbers
+from cope.logs.order import Order
+from cope.logs.sheet import Sheet
+from cope.logs.sources import is_text
+
+MOST_DRAWS = 256
+"""More draws than this are thinned, as they would add time but no accuracy."""
+LOOK = 20_000
+
+
+def is_fractional(sheet: Sheet, heading: str) -> bool:
+    """Whether a column holds mostly numbers, and not only whole ones."""
+    column = sheet.table[heading]
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if is_text(kind):
+        sheet = Sheet(sheet.table[:LOOK], sheet.name, sheet.line_of, sheet.decimal_comma)
+    elif not (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+        return False
+    values = try_numbers(sheet, heading)
+    finite = values[np.isfinite(values)]
+    return 2 * len(finite) > len(values) - sheet.table[heading].null_count and bool(
+        (finite % 1).any()
+    )
+
+
+def split_features(sheet: Sheet, roles: Roles, layout: Layout) -> Roles:
+    """Move the numeric state columns to the roles `feature` and `next_feature`."""
+    listed = [find_heading(sheet, name) for name in as_list(layout.numeric)]
+    for heading in set(listed) - {*roles["state"], *roles["next_state"], *roles["proxy"]}:
+        raise InputError(f"The numeric column {heading!r} is neither a state nor a proxy.")
+    split: Roles = {role: [] for role in ("state", "next_state", "feature", "next_feature")}
+    for place, heading in enumerate(roles["state"]):
+        following = roles["next_state"][place : place + 1]
+        numeric = any(h in listed or is_fractional(sheet, h) for h in (heading, *following))
+        split["feature" if numeric else "state"].append(heading)
+        split["next_feature" if numeric else "next_state"] += following
+    return roles | split
+
+
+def read_features(sheet: Sheet, roles: Roles, order: Order, linked: Array) -> tuple[Array, Array]:
+    """Each row's features, and its next ones, which are NaN where the log does not have them."""
+    now = order.sort(np.stack([numbers(sheet, heading) for heading in roles["feature"]], axis=1))
+    following = np.where(linked[:, None], np.roll(now, -1, axis=0), np.nan)
+    for place, heading in enumerate(roles["next_feature"]):
+        stated = order.sort(numbers(sheet, heading, blanks=True))
+        wrong = np.abs(stated - following[:, place]) > 0.01 * now[:, place].std()
+        problem = "the next state {} contradicts the state of the trajectory's following row."
+        sheet.refuse(heading, order.unsort(wrong), problem)
+        following[:, place] = np.where(linked, following[:, place], stated)
+    return now, following
+
+
+def read_draws(sheet: Sheet, headings: Sequence[str], given: Any) -> Array | None:
+    """Draws [row, draw, component] in the table's order, with a chain's draws side by side."""
+    if given is None and not headings:
+        return None
+    if given is not None and headings:
+        raise InputError(f"{sheet.name} has draw columns, and draws= is given too. Keep one.")
+    if given is None:
+        ordered = sorted(headings, key=lambda h: [int(digits) for digits in re.findall(r"\d+", h)])
+        draws = np.stack([numbers(sheet, heading) for heading in ordered], axis=1)[:, :, None]
+    else:
+        draws = _arranged(
+            _sampled(given, sheet) if callable(given) else given, sheet.table.num_rows
+        )
+    if draws.shape[1] < 2:
+        raise InputError(
+            f"{sheet.name} has a single draw per row. At least two are needed, to tell the "
+            "posterior's spread from the confounder's effect. Eight or more work well."
+        )
+    if (np.diff(draws[:200, :, 0]) >= 0).all():  # Sorted draws would make unequal halves.
+        order = np.random.default_rng(0).random((*draws.shape[:2], 1)).argsort(axis=1)
+        draws = np.take_along_axis(draws, order, axis=1)
+    return draws[:, :: -(-draws.shape[1] // MOST_DRAWS)]
+
+
+def _sampled(sampler: Any, sheet: Sheet) -> Any:
+    """Call sampler(log) or sampler(log, rng), with the log as a DataFrame."""
+    arguments = sheet.table.to_pandas(), np.random.default_rng(0)
+    try:
+        inspect.signature(sampler).bind(arguments[0])
+    except TypeError:
+        return sampler(*arguments)
+    return sampler(arguments[0])
+
+
+def _arranged(draws: Any, rows: int) -> Array:
+    draws = getattr(draws, "posterior", draws)
+    if hasattr(draws, "data_vars"):
+        fitting = [name for name in draws.data_vars if rows in draws[name].shape]
+        if len(fitting) != 1:
+            raise InputError(
+                f"Of the variables {listing(draws.data_vars)}, {len(fitting)} have a dimension of "
+                f"{rows:,} rows. Pass the confounder's alone, as draws=posterior['u']."
+            )
+        draws = draws[fitting[0]]
+    if sampled := [dim for dim in ("chain", "draw", "sample") if dim in getattr(draws, "dims", ())]:
+        others = sorted(set(draws.dims) - set(sampled), key=lambda d: (draws.sizes[d] != rows, d))
+        count = int(np.prod([draws.sizes[dim] for dim in sampled]))
+        draws = draws.transpose(*others[:1], *sampled, *others[1:]).values
+        draws = draws.reshape(len(draws), count, -1)
+    try:
+        array = np.asarray(draws, float)
+    except (TypeError, ValueError):
+        raise InputError("The draws must be numbers, and as many for every row.") from None
+    if rows not in array.shape[:3]:
+        raise InputError(f"The draws have the shape {array.shape}, but the log has {rows:,} rows.")
+    axis = array.shape.index(rows)
+    count = int(np.prod(array.shape[:axis] if axis else array.shape[1:2]))
+    array = np.moveaxis(array, axis, 0).reshape(rows, count, -1)
+    if not np.isfinite(array.sum()):
+        row = np.argmax(~np.isfinite(array).all(axis=(1, 2)))
+        raise InputError(f"The draws of row {row + 1} are missing or not finite.")
+    return array
