@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 	rm -rf build/tree && mkdir -p build/tree
 	cp -R cope build/tree/ && cp -R tasks flows data build/tree/cope/
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p cope
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports --no-logo --no-cache ../../pyproject.toml
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict --quiet

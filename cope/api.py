@@ -8,7 +8,8 @@ from cope.environments.tabular import TabularEnvironment, policy_table
 from cope.environments.world import TabularWorld
 from cope.errors import CopeError, InputError, SolverError
 from cope.estimators import estimator
-from cope.evaluation import compare, evaluate
+from cope.evaluation import compare, evaluate, fit_latent, sensitivity
+from cope.latent.model import LatentModel
 from cope.results.comparison import Comparison, Difference
 from cope.results.result import Result
 from cope.tasks.browse import load_artifact
@@ -22,6 +23,7 @@ __all__ = [
     "Estimator",
     "Gram",
     "InputError",
+    "LatentModel",
     "Ratio",
     "Result",
     "SolverError",
@@ -31,8 +33,10 @@ __all__ = [
     "environment",
     "estimator",
     "evaluate",
+    "fit_latent",
     "kernels",
     "load_artifact",
     "policy_table",
+    "sensitivity",
     "weighted_estimate",
 ]

@@ -1,19 +1,28 @@
 """The library's entry points."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, TypedDict, Unpack
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from cope.core.arrays import Array
 from cope.core.criteria import Criterion, named_criterion
 from cope.core.stages import Confidence, Estimator, Penalty, check_penalty
-from cope.errors import InputError, unknown
+from cope.errors import InputError, NoConfounderError, unknown
 from cope.estimators import find_estimator
 from cope.kernels import Kernel
+from cope.latent.impute import FromProxies, fit_checked
+from cope.latent.model import LatentModel
 from cope.logs.layout import Layout
 from cope.logs.load import Log, load_log
 from cope.results.analysis import Analysis, Stages, run_stages
+from cope.results.bounds import bounds_dataset, refuse_confounded_target
 from cope.results.comparison import Comparison
 from cope.results.result import Result
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Options(TypedDict, total=False):
@@ -24,6 +33,7 @@ class Options(TypedDict, total=False):
     kernel: Kernel | None
     rank: int | tuple[int, int] | None
     draws: Any
+    latent: LatentModel | str | os.PathLike[str] | None
     C: Penalty
     criterion: str | None
     gamma: float | None
@@ -49,6 +59,7 @@ class Request:
     C: Penalty
     behavior: Any
     lower_is_better: bool
+    oracle: FromProxies
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
@@ -56,7 +67,8 @@ class Request:
             if name not in Options.__annotations__:
                 raise unknown("option", name, Options.__annotations__)
         given = {name: value for name, value in options.items() if value is not None}
-        shape = {name: given[name] for name in ("kernel", "rank") if name in given}
+        shape: dict[str, Any] = {name: given[name] for name in ("kernel", "rank") if name in given}
+        latent = given.get("latent")
         return cls(
             Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given}),
             find_estimator(given.get("estimator", "balanced"), shape),
@@ -65,14 +77,30 @@ class Request:
             check_penalty(given.get("C", "auto")),
             given.get("behavior"),
             bool(given.get("lower_is_better")),
+            FromProxies(
+                LatentModel.load(latent) if isinstance(latent, str | os.PathLike) else latent
+            ),
         )
 
-    def load(self, log: Any) -> Log:
-        return load_log(log, self.layout, self.criterion)
-
-    def analyse(self, log: Log, stages: Stages = run_stages) -> Analysis:
-        settings = self.criterion, self.confidence, self.C, self.behavior, self.lower_is_better
-        return Analysis(log, self.estimator, *settings, stages)
+    def analyse(self, source: Any, log: Log | None = None, stages: Stages = run_stages) -> Analysis:
+        """Load and impute `source`, unless `log` is what that gave."""
+        if log is None:
+            log = load_log(source, self.layout, self.criterion)
+            log = replace(log, tally=self.oracle.impute(log.tally))
+        by_reward = replace(self.layout, by_reward=True, draws=None)
+        reread = partial(load_log, source, by_reward, self.criterion)
+        return Analysis(
+            log,
+            self.estimator,
+            self.criterion,
+            self.confidence,
+            self.C,
+            (lambda: log) if self.layout.by_reward else reread,
+            self.oracle.model is not None,
+            self.behavior,
+            self.lower_is_better,
+            stages,
+        )
 
 
 def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result:
@@ -88,6 +116,7 @@ def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result
             the state and the confounder). By default both are chosen from the data.
         draws: Posterior draws of the confounder: an array [row, draw] or [row, draw, component],
             an xarray or ArviZ posterior, or a callable that takes the log as a DataFrame.
+        latent: A model from `fit_latent`, or its file. By default, a log's proxies get a new one.
         C: The penalty on the weights, or "auto" (the default).
         criterion: "average", "discounted" or "episode". The default is "discounted" if `gamma`
             is given, else "episode" if any row is terminated, else "average".
@@ -106,8 +135,7 @@ def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result
     Raises:
         InputError: If the log, a policy or an option cannot be used.
     """
-    request = Request.of(options)
-    return _result(request.analyse(request.load(log)), "policy", policy, "The policy")
+    return _result(Request.of(options).analyse(log), "policy", policy, "The policy")
 
 
 def compare(log: Any, policies: Mapping[str, Any], **options: Unpack[Options]) -> Comparison:
@@ -115,7 +143,54 @@ def compare(log: Any, policies: Mapping[str, Any], **options: Unpack[Options]) -
     request = Request.of(options)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("policies must be a dict of at least one name: policy.")
-    return compare_on(request.analyse(request.load(log)), policies)
+    return compare_on(request.analyse(log), policies)
+
+
+def fit_latent(
+    log: Any, classes: int | Literal["auto"] = "auto", **options: Unpack[Options]
+) -> LatentModel:
+    """Fit a latent class model of the confounder to a log's proxies.
+
+    Takes the keywords of `evaluate` that say how to read the log. Pass the model as `latent=`.
+    """
+    layout = Request.of(options).layout
+    ends = layout.ends or (None if layout.outcome == "final" else "cut")  # The fit reads no ends.
+    return fit_checked(load_log(log, replace(layout, ends=ends)).tally, classes)
+
+
+def sensitivity(
+    log: Any,
+    policy: Any = None,
+    odds: Sequence[float] | None = None,
+    *,
+    against: Any = None,
+    **options: Unpack[Options],
+) -> "xr.Dataset":
+    """Bound a policy's value if a hidden confounder changes an action's odds by at most `odds`.
+
+    Returns `lower(odds)` and `upper(odds)`, which include sampling error, and `least(odds)` and
+    `greatest(odds)`, which do not. With `against`, a second policy, they bound the difference,
+    and `tipping_odds` is the least odds at which the verdict could change. Takes the keywords
+    of `evaluate`. The log's posterior and proxies are ignored.
+    """
+    policies = {"policy": policy} | ({} if against is None else {"against": against})
+    analysis, targets = blind_questions(log, policies, options)
+    return bounds_dataset(analysis, list(targets.values()), odds)
+
+
+def blind_questions(
+    log: Any, policies: Mapping[str, Any], options: Mapping[str, Any]
+) -> tuple[Analysis, dict[str, Array]]:
+    """The log as sensitivity bounds read it, and each policy's probabilities."""
+    request = Request.of(options)
+    layout = replace(request.layout, by_reward=True, draws=None)
+    request = replace(request, layout=layout, behavior=None)
+    analysis = request.analyse(log, load_log(log, layout, request.criterion))
+    try:
+        found = {n: analysis.question(p, f"The policy {n!r}").target for n, p in policies.items()}
+    except NoConfounderError:
+        raise refuse_confounded_target() from None
+    return analysis, found
 
 
 def compare_on(analysis: Analysis, policies: Mapping[str, Any]) -> Comparison:

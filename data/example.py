@@ -14,3 +14,5 @@ class Example:
     """The true value of each policy that is to be evaluated."""
     flags: tuple[str, ...] = ()
     """The options that `cope evaluate` needs for this log."""
+    title: str = ""
+    """A line to stand above the header of a CSV file."""

@@ -26,6 +26,15 @@ def _parser() -> ArgumentParser:
     _json_option(run)
     _evaluate(commands)
     _simulate(commands)
+    fit = _command(commands, "fit", "fit a model of the confounder to a log's proxies")
+    fit.add_argument("--classes", default="auto", metavar="N", help="default: chosen from the data")
+    fit.add_argument("--out", metavar="FILE.json", help="save the model")
+    _log_options(fit)
+    bounds = _command(commands, "sensitivity", "bound values against hidden confounding")
+    bounds.add_argument("--odds", metavar="1,1.5,2", help="the strengths Γ to try")
+    _json_option(bounds)
+    _policy_options(bounds)
+    _log_options(bounds)
     plot = _command(commands, "plot", "redraw a study's result, or the regression's past nights")
     plot.add_argument("results", help="a study's .nc file, or a cache's nights folder")
     plot.add_argument(
@@ -50,6 +59,9 @@ def _evaluate(commands: Any) -> None:
     _policy_options(command)
     add = command.add_argument
     add("--behavior", metavar="FILE", help="the logging policy, if it is known")
+    add(
+        "--latent", metavar="FILE.json", help="a model from `cope fit`; default: fit to the proxies"
+    )
     add("--report", metavar="FILE.html", help="also write a report")
     add("--estimator", metavar="NAME", help="default: balanced")
     add("--C", help="the penalty on the weights; default: auto")

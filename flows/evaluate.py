@@ -78,13 +78,13 @@ def evaluate(
         stages = CachedStages(runner, Plan(own))
         load = Load(path, content_of(path), request.layout, request.criterion)
         loaded = stages.plan.add(load, [], {"study": path.name})
-        imputed = stages.plan.add(ImputeLog(), [loaded], {"study": path.name})
+        imputed = stages.plan.add(ImputeLog(request.oracle), [loaded], {"study": path.name})
 
         def run_stages(tally: Tally, *settings: Any) -> Fit:
             return stages.estimate(imputed, *settings)
 
         whole = replace(stages.value(loaded), tally=stages.value(imputed))
-        comparison = compare_on(request.analyse(whole, run_stages), named)
+        comparison = compare_on(request.analyse(path, whole, run_stages), named)
         summary = comparison.to_dict()
         if out:
             text = json.dumps(summary, indent=2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from cope.environments.protocol import Oracle
 from cope.tasks.estimate import for_each_seed
 
 
@@ -12,7 +13,8 @@ from cope.tasks.estimate import for_each_seed
 class ImputeLog:
     """Later stages read only the tally, so they do not depend on the order of the rows."""
 
+    oracle: Oracle
     stage: ClassVar[str] = "impute"
 
     def run(self, parents: Sequence[Path], out: Path) -> None:
-        for_each_seed(lambda log: log.tally, parents, out)
+        for_each_seed(lambda log: self.oracle.impute(log.tally), parents, out)

@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 
 def columns(log):
@@ -95,3 +96,40 @@ def shadow_weights(x, a, draws, chance, d, C):
     t = with_target @ vectors[:, kept] / np.sqrt(values[kept])
     values, vectors = np.linalg.eigh((first.T @ second + second.T @ first) / 2)
     return n * (first + second) / 2 @ vectors @ (vectors.T @ t / (values.clip(0) + C))
+
+
+def sensitivity_program(log, target, odds, side, criterion="average", gamma=1.0):
+    """The marginal sensitivity model's bound as a linear program in each row's mass."""
+    n, (states, actions) = len(log), target.shape
+    s, a, following = (
+        log[name].to_numpy().astype(int) for name in ("state", "action", "next_state")
+    )
+    cell = s * actions + a
+    in_cell, in_state = np.bincount(cell)[cell], np.bincount(s)[s]
+    going = ~log["terminated"].to_numpy() if "terminated" in log else np.ones(n)
+
+    def totals(index, size, weight=1.0):
+        return sparse.csr_array((weight * np.ones(n), (index, np.arange(n))), (size, n))
+
+    visits, mass, p = cp.Variable(states), cp.Variable(n), in_cell / in_state
+    plain = cp.multiply(target[s, a] / in_cell, visits[s])
+    arriving = gamma * totals(following, states, going) @ mass
+    constraints = [
+        mass >= cp.multiply(p + (1 - p) / odds, plain),
+        mass <= cp.multiply(p + (1 - p) * odds, plain),
+        totals(cell, states * actions) @ (mass - plain) == 0,
+        visits >= 0,
+    ]
+    if criterion == "average":
+        constraints += [visits == arriving, cp.sum(visits) == 1]
+    else:
+        first = s[log["step"].to_numpy() == 0]
+        constraints += [visits == arriving + np.bincount(first, minlength=states) / len(first)]
+    objective = cp.Maximize(side * log["reward"].to_numpy() @ mass)
+    return side * cp.Problem(objective, constraints).solve(solver=cp.CLARABEL)
+
+
+def true_odds(world):
+    """The most that U changes the odds of any action."""
+    given, overall = world.behavior, (world.behavior @ world.prior)[:, :, None]
+    return np.exp(np.abs(np.log(given / (1 - given) * (1 - overall) / overall)).max())

@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from scipy.optimize import brentq
 
 from cope.core.criteria import Criterion
 from cope.core.stages import Confidence
+from cope.data import hospital
+from cope.environments.fitted import true_posterior
 from cope.estimators import find_estimator
 from cope.logs.layout import Layout
 from cope.logs.load import load_log
@@ -55,3 +58,28 @@ def population(environment, rows=1e12):
 
 def average(environment):
     return environment.question(Criterion())
+
+
+def with_true_posterior(problem, log):
+    """A log with proxies, given the posterior of the true model in their place."""
+    for u, column in enumerate(true_posterior(problem.world, log).T):
+        log = log.append_column(f"posterior_{u}", [column])
+    return log
+
+
+def protocol_as_good_as_early():
+    """Escalate the mildly ill too, and the moderately ill only so often that survival is equal."""
+
+    def protocol(chance):
+        return np.where(hospital.SEVERITY == 2, 1.0, np.where(hospital.SEVERITY == 1, chance, 1.0))
+
+    goal = hospital.survival(hospital.PROTOCOLS["early"])
+    return hospital.protocol_table(
+        protocol(brentq(lambda c: hospital.survival(protocol(c)) - goal, 0, 1))
+    )
+
+
+HOSPITAL = {
+    "outcome": "final",
+    "columns": {role: names.split(",") for role, names in (c.split("=") for c in hospital.COLUMNS)},
+}

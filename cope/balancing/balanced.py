@@ -21,12 +21,14 @@ from cope.core.stages import (
     weighted_estimate,
 )
 from cope.core.tally import Tally, per_log
-from cope.inference.centre import find_centre
+from cope.inference.blind import blind_centre
+from cope.inference.centre import Centre, find_centre
 from cope.inference.concerns import interval_notes, weight_concern
 from cope.inference.influence import Flow
 from cope.inference.interval import ErrorTerms
 from cope.inference.linear import LinearModel, NextStateTerm, outcomes
 from cope.inference.rewards import reward_shape, reward_variance
+from cope.latent.scores import fit_influence
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class BalancedGram(IntervalGram):
     exact: Array
     """dβ / n."""
     kernel: LearnedKernel | None
-    """None if the reward is a function of the logged row, so that dβ cannot be bettered."""
+    """None if the interval's centre is the estimate, as when R is a function of the logged row."""
     trends: Trends | None
 
 
@@ -59,10 +61,13 @@ class LearnedFeatures:
         self, tally: Tally, question: Question, ratio: FlowRatio, confidence: Confidence
     ) -> BalancedGram:
         flow = Flow(tally, ratio, question.criterion)
-        centre = find_centre(flow, confidence)
+        if ratio.ridges is None:
+            centre = find_centre(flow, confidence)
+        else:
+            centre = with_fit_error(tally, blind_centre(flow, ratio.ridges, confidence))
         interval = centre.terms.interval(tally, confidence.level)
         kernel, trends = None, None
-        if self.kernel and reward_shape(tally).kind != "determined":
+        if self.kernel and tally.uses_next_state and reward_shape(tally).kind != "determined":
             kernel = learn_kernel(tally)
             trends = find_trends(tally, question.target, *_learned_model(tally), kernel.noise)
         return BalancedGram(
@@ -89,6 +94,14 @@ class KernelWeights:
             notes = notes.plus(C=gram.kernel.penalty if C == "auto" else C)
         estimate = within_interval(tally, replace(gram, notes=notes), weights)
         return replace(estimate, notes=estimate.notes.plus(**_imbalances(tally, gram, estimate)))
+
+
+def with_fit_error(tally: Tally, centre: Centre) -> Centre:
+    """Add the error of the latent model's fit, if the posterior came from one."""
+    if tally.model is None or centre.sensitivity is None:
+        return centre
+    influence = centre.terms.influence.plus(*fit_influence(tally, centre.sensitivity))
+    return replace(centre, terms=replace(centre.terms, influence=influence))
 
 
 def within_interval(tally: Tally, gram: IntervalGram, weights: Array) -> Estimate:

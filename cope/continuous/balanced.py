@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cope.balancing.balanced import IntervalGram, within_interval
+from cope.balancing.balanced import IntervalGram, with_fit_error, within_interval
 from cope.balancing.learned import SOLVING_PRECISION
 from cope.continuous.interval import assumption_concerns, find_centre, full_target, with_total
 from cope.continuous.paper import RidgePath
@@ -37,6 +37,7 @@ class LearnedKernelFeatures:
     ) -> SmoothGram:
         reward, moves = reward_of(tally, self.space), transitions_of(tally, self.space)
         centre = find_centre(reward, moves, ratio, question.criterion, confidence)
+        centre = with_fit_error(tally, centre)
         interval = centre.terms.interval(tally, confidence.level)
         unidentified = identification_concern(interval, centre.lasting_bias)
         unlogged = centre.terms.gaps.visits.sum() / abs(tally.count @ centre.weights)
@@ -91,6 +92,6 @@ class SmoothWeights:
         if gram.path is not None:
             C = gram.penalty if C == "auto" else max(C, tally.rows / SOLVING_PRECISION)
             found = reward_of(tally, self.space).spectrum.at_rows(gram.path.coefficients(C))
-            weights = with_total(tally, found, tally.count @ weights)
+            weights = with_total(tally, found, float(tally.count @ weights))
             gram = replace(gram, notes=gram.notes.plus(C=C))
         return within_interval(tally, gram, weights)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -131,6 +132,10 @@ class Design:
         """X coefficients."""
         return dots(self.own(coefficients), self.mean)
 
+    def imputed_weights(self, target: Array) -> Array:
+        """The weights of a regression on Φ with U imputed, read off at `target`."""
+        return self.at_rows(np.linalg.solve(self.grams.imputed + self.ridge, target))
+
     def choices(self, policy: RowPolicy) -> Array:
         """[group, action, j]: E[π(a|s,U) χ_j(U)] under each row's posterior."""
         if not policy.sees_confounder:
@@ -159,7 +164,7 @@ def times(matrix: Array, coefficients: Array) -> Array:
 @per_log
 def design_of(tally: Tally, space: Space) -> Design:
     bases, groups = fit_bases(tally, space), len(tally.count)
-    dtype = np.float32 if groups > SINGLE_PRECISION_ROWS else np.float64
+    dtype: Any = np.float32 if groups > SINGLE_PRECISION_ROWS else np.float64
     state, following = (bases.state(points, dtype) for points in state_points(tally))
     following[tally.next_state == UNKNOWN] = 0
     confounder, size = confounder_of(tally), bases.confounder.size

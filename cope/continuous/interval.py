@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cope.continuous.design import Design, times
+from cope.continuous.points import confounder_of
 from cope.continuous.ratio import FeatureRatio, Transitions, start_features
 from cope.continuous.rewards import Outcome, outcome_of
 from cope.continuous.spectrum import RIDGES, local_mass
@@ -74,13 +75,28 @@ def find_centre(
     hidden = np.stack([weights, ratio.weights / tally.rows], axis=1)
     hidden *= np.sqrt(np.outer(_leverage(design, spectrum.revealed), noises))
     imbalance = spectrum.imbalance(target, ridge, outcome.deviation)
+    sensitivity = None
+    if not tally.uses_next_state:
+        imbalance = imbalance.with_future(
+            np.sqrt(tally.count / tally.rows) * surprise, outcome.deviation
+        )
+    if tally.model:
+        residual = tally.reward + ahead - design.at_rows(mu + later)
+        slope = design.own(balance_own) * residual[:, None] - weights[:, None] * design.own(
+            mu + later
+        )
+        chances = ratio.choices[:, :, 0] * (ratio.d / tally.rows)[:, None]
+        slope += np.einsum("ia,iaj->ij", chances, design.by_action(mu + later))
+        sensitivity = slope @ design.bases.confounder(confounder_of(tally).sample).T
     gaps = _gaps(moves, ratio, values, confidence)
     # Fitting k features to a row's own draws and next state biases the chain by a term in k/n.
     thin = tally.is_confounded * len(design.constant) / tally.rows * np.sqrt(noises[1]) / 2
     influence = Influence(weights, offset, hidden, start, float(thin * (tally.count @ weights)))
     terms = ErrorTerms(value, influence, imbalance, gaps)
     least = spectrum.imbalance(target, RIDGES[0], outcome.deviation).bound()
-    return Centre(weights, terms, least if least > 2 * terms.influence.std_error(tally) else 0.0)
+    return Centre(
+        weights, terms, least if least > 2 * terms.influence.std_error(tally) else 0.0, sensitivity
+    )
 
 
 def with_total(tally: Tally, weights: Array, total: float) -> Array:

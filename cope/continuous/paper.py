@@ -45,7 +45,7 @@ def kernel_root(design: Design, term: tuple[Kernel, Kernel], by_action: bool) ->
 
 def _thin(root: Array) -> Array:
     """A root of the same matrix with no more columns than rows."""
-    return root if root.shape[1] <= len(root) else np.linalg.qr(root.T, mode="r").T
+    return root if root.shape[1] <= len(root) else np.asarray(np.linalg.qr(root.T, mode="r")).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,5 +96,5 @@ class FeatureRegression:
     ) -> FixedWeights:
         design, base = design_of(tally, Space()), ratio.weights * self.corrected
         left = tally.rows * ratio.target - design.moments(base)
-        weights = design.at_rows(np.linalg.solve(design.grams.imputed + design.ridge, left))
+        weights = design.imputed_weights(left)
         return FixedWeights(ratio.notes, base + weights)

@@ -175,9 +175,7 @@ class FeatureGMM:
         tally = design.tally
         if question.behavior is None:
             plain = design.target(choices, np.ones(len(choices)))
-            return tally.rows * design.at_rows(
-                np.linalg.solve(design.grams.imputed + design.ridge, plain)
-            )
+            return np.asarray(tally.rows * design.imputed_weights(plain))
         taken, beta = (np.arange(len(choices)), tally.action), np.zeros(len(choices))
         target, behavior = row_policy(question.target), row_policy(question.behavior)
         for atom, weight, _ in confounder_of(tally).each():

@@ -27,7 +27,7 @@ class Outcome:
     residual: float
     """The variance that the observed features leave."""
     unrevealed: float
-    """The variance that the well-revealed directions of μ leave. It is negative if the model fails."""
+    """The variance that the well-revealed directions of μ leave: negative if the model fails."""
 
     @property
     def deviation(self) -> float:
@@ -70,7 +70,7 @@ def reward_of(tally: Tally, space: Space) -> Outcome:
 
 
 def _depends_on(reward: Outcome, extra: Array) -> bool:
-    """Whether μ would have to vary more than R does, or `extra` explains what the features leave."""
+    """Whether μ would have to vary more than R does, or `extra` explains what Φ leaves."""
     spectrum, tally = reward.spectrum, reward.spectrum.design.tally
     seen = spectrum.revealed > 0
     cross = (spectrum.vectors.T @ spectrum.design.moments(extra))[seen]
@@ -143,7 +143,7 @@ def learn_prior(tally: Tally, space: Space) -> LearnedPrior:
 
 
 def _roots(design: Design, spectrum: Spectrum) -> list[Array]:
-    """Each term with and without δ(a, a'), and g if there is one, scaled to a mean diagonal of one."""
+    """Each term with and without δ(a, a'), and g if there is one. Each has mean diagonal one."""
     added = spectrum.extra.shape[1]
     roots = [
         np.pad(kernel_root(design, term, by_action), ((0, added), (0, 0)))

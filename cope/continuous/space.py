@@ -60,7 +60,7 @@ def fit_bases(tally: Tally, space: Space) -> Bases:
         _state_kernels(sample, len(firsts)),
         _confounder_kernels(tally, values),
     )
-    own = space.kernel.terms() if space.kernel else []
+    own: list[tuple[Kernel, Kernel]] = [*space.kernel.terms()] if space.kernel else []
     plain = own or [(Product((Gaussian(), Delta())), of_confounder[-1])]
     state_rank, confounder_rank = space.ranks
 

@@ -88,6 +88,8 @@ class FlowRatio(Ratio):
     """[s, a]: the visits at which the target does something whose outcome is not in the log."""
     moves: tuple[Array, Array, Array]
     """The transitions between nodes, as a CSR matrix's data, indices and row pointers."""
+    ridges: Array | None = None
+    """Each cell's ridge, if balancing weights carry the chain in place of β."""
 
     def chain(self, criterion: Criterion) -> Chain:
         return chain_of(sparse.csr_array(self.moves, (len(self.visits),) * 2), criterion)

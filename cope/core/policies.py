@@ -29,7 +29,7 @@ class TablePolicy:
 
     @property
     def sees_confounder(self) -> bool:
-        return self.table.shape[2] > 1
+        return bool(self.table.shape[2] > 1)
 
     def at(self, tally: Tally, u: Atom) -> Array:
         return np.asarray(self.table[tally.state, :, u if self.sees_confounder else 0])

@@ -154,6 +154,7 @@ def weighted_estimate(tally: Tally, weights: Array, notes: Notes) -> Estimate:
     """τ = (1/n) Σ W_i R_i, with the diagnostics that any weights have."""
     total, squares = tally.count @ np.abs(weights), tally.count @ weights**2
     notes = notes.plus(
+        *(tally.model.concerns if tally.model else ()),
         effective_rows=total**2 / squares if squares else 0.0,
         mean_weight=tally.count @ weights / tally.rows,
         largest_weight=np.abs(weights).max(),

@@ -26,6 +26,9 @@ class Labels:
     confounders: tuple[Label, ...] = ("none",)
     features: tuple[str, ...] = ()
     """The headings of the numeric state columns."""
+    proxies: tuple[str, ...] = ()
+    readings: tuple[tuple[Label, ...] | None, ...] = ()
+    """The categories of each proxy, or None for a measurement."""
     targets: tuple[Label, ...] = ()
     """The actions that the log's target columns name."""
 
@@ -80,6 +83,10 @@ class Tally:
     """The numeric state columns [group, column]. With them, or with draws, each row is a group."""
     draws: Array | None = None
     """Draws from the posterior [group, draw, component], in place of its probabilities."""
+    readings: Array | None = None
+    """[group, proxy]: a category's number or a measurement, and NaN for a blank."""
+    model: Any = None
+    """The `LatentModel` that gave the posterior, if one did."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -95,7 +102,9 @@ class Tally:
     @property
     def details(self) -> list[Array]:
         """The tables that can tell apart groups with the same transition."""
-        return [table for table in (self.posterior, self.target) if table is not None]
+        return [
+            table for table in (self.posterior, self.target, self.readings) if table is not None
+        ]
 
     @cached_property
     def rows(self) -> float:
@@ -174,4 +183,5 @@ def without_confounder(tally: Tally) -> Tally:
         posterior=np.ones((len(tally.count), 1)),
         uses_next_state=True,
         draws=None,
+        model=None,
     )

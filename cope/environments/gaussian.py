@@ -76,7 +76,8 @@ class GaussianWorld(ABC):
         return found | {"next_state": following, "terminated": ended, "shock": shock}
 
     def simulate(self, rng: np.random.Generator, trajectories: int, horizon: int) -> pa.Table:
-        state, alive, steps = self.start(rng, trajectories), np.arange(trajectories), []
+        state, alive = self.start(rng, trajectories), np.arange(trajectories)
+        steps: list[dict[str, Array]] = []
         while len(alive) and len(steps) < horizon:
             steps.append(step := self.step(rng, state, self.behavior) | {"trajectory": alive})
             state, alive = step["next_state"][~step["terminated"]], alive[~step["terminated"]]

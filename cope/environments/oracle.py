@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cope.core.arrays import Array, normalise
-from cope.core.tally import Labels, Tally
+from cope.core.tally import Tally
 from cope.environments.world import TabularWorld, check_shares
 from cope.logs.relabel import relabel
 
@@ -36,9 +36,16 @@ class ExactOracle:
         return posterior
 
     def impute(self, tally: Tally) -> Tally:
-        """Number the log as the world does, and add the posterior."""
-        states, actions, values = (tuple(range(size)) for size in self.world.behavior.shape)
-        labels = Labels(("state",), tuple((state,) for state in states), actions, values)
-        own = tally.labels
-        tally = relabel(tally, labels, np.array(own.states)[:, 0], np.array(own.actions))
-        return replace(tally, posterior=self.posterior(tally.state, tally.action, tally.next_state))
+        tally = as_in_world(tally, self.world)
+        return replace(
+            tally,
+            labels=replace(tally.labels, confounders=tuple(range(len(self.world.prior)))),
+            posterior=self.posterior(tally.state, tally.action, tally.next_state),
+        )
+
+
+def as_in_world(tally: Tally, world: TabularWorld) -> Tally:
+    """The tally with the world's numbers for its states and actions, logged or not."""
+    (states, actions, _), own = world.behavior.shape, tally.labels
+    labels = replace(own, states=tuple((s,) for s in range(states)), actions=tuple(range(actions)))
+    return relabel(tally, labels, np.array(own.states)[:, 0], np.array(own.actions))

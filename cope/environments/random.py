@@ -28,6 +28,9 @@ def random_problem(
     termination: float = 0.0,
     target_sees_confounder: bool = True,
     posterior_error: float = 0.0,
+    proxies: int = 0,
+    accuracy: float = 0.73,
+    blank: float = 0.0,
 ) -> TabularEnvironment:
     """The random problem numbered `problem`.
 
@@ -39,9 +42,11 @@ def random_problem(
         branching: The most next states that a pair (s, a) can have.
         stickiness: The chance that the state stays as it is.
         termination: The mean chance that a step ends the episode.
+        proxies: How many readings of U are logged in place of its posterior. Each is right with
+            probability `accuracy`, and missing with probability `blank`.
     """
     _check(states, actions, confounders, branching, reward, start)
-    check_shares(reveal=reveal, stickiness=stickiness, termination=termination)
+    check_shares(reveal=reveal, stickiness=stickiness, termination=termination, accuracy=accuracy)
     rng = np.random.default_rng([problem, states, actions, confounders])
     pairs, shape, ways = (
         (states, actions, 1),
@@ -64,7 +69,9 @@ def random_problem(
     lean = rng.normal(size=shape[1:]) + rng.normal(size=shape)
     behavior = softmax(0.5 * rng.normal(size=pairs) + 0.7 * confounding * lean, axis=1)
     behavior = 0.9 * behavior + 0.1 / actions
-    taste = rng.normal(size=pairs) + target_sees_confounder * 0.7 * rng.normal(size=shape)
+    taste = rng.normal(size=pairs) + (target_sees_confounder and not proxies) * 0.7 * rng.normal(
+        size=shape
+    )
     base = 2 + rng.normal(size=(states, 1, 1)) + 0.5 * rng.normal(size=shape[1:])[:, :1]
     hidden = rng.normal(size=confounders) + 0.5 * lean + 0.5 * rng.normal(size=shape)
     mean = (base + 0.5 * rng.normal(size=pairs) + confounding * hidden)[..., None]
@@ -89,7 +96,11 @@ def random_problem(
         )
     first = normalise(np.ones(states) if start == "uniform" else np.arange(states) == 0.0)
     noise = 0.0 if reward == "next_state" else noise
-    world = TabularWorld(prior, first, behavior, chance, rewards, successor, terminal, noise)
+    table = np.where(np.eye(confounders), accuracy, (1 - accuracy) / max(confounders - 1, 1))
+    readings = np.tile(normalise(table), (proxies, 1, 1)) if proxies else None
+    world = TabularWorld(
+        prior, first, behavior, chance, rewards, successor, terminal, noise, readings, blank
+    )
     return TabularEnvironment(world, softmax(taste, axis=1), posterior_error)
 
 

@@ -11,6 +11,7 @@ from cope.core.arrays import Array, renumber, sum_by
 from cope.core.chain import Chain
 from cope.core.criteria import Criterion
 from cope.core.stages import Question
+from cope.environments.fitted import FittedOracle
 from cope.environments.oracle import ExactOracle
 from cope.environments.protocol import chosen_criterion, stream
 from cope.environments.world import TabularWorld, check_distribution
@@ -31,17 +32,23 @@ class TabularEnvironment:
         if self.target.shape != self.world.behavior.shape:
             raise InputError(f"The target policy must have the shape {self.world.behavior.shape}.")
         check_distribution("The target policy", self.target, 1)
+        if self.world.readings is not None and np.ptp(self.target, axis=2).any():
+            raise InputError("With proxies, the target policy must not depend on the confounder.")
 
     @property
     def behavior(self) -> Array:
         return self.world.behavior
 
     @property
-    def oracle(self) -> ExactOracle:
-        return ExactOracle(self.world, self.posterior_error)
+    def oracle(self) -> ExactOracle | FittedOracle:
+        if self.world.readings is None:
+            return ExactOracle(self.world, self.posterior_error)
+        return FittedOracle(self.world)
 
     def question(self, criterion: Criterion) -> Question:
-        return Question(self.target, criterion, self.behavior)
+        if self.world.readings is None:
+            return Question(self.target, criterion, self.behavior)
+        return Question(self.target[:, :, :1], criterion)  # A fit has classes of its own.
 
     def value(self, criterion: Criterion | str | None = None, gamma: float | None = None) -> float:
         """The target's exact value. The criterion has the default of `cope.evaluate`."""
@@ -53,13 +60,15 @@ class TabularEnvironment:
         return {"target": policy_table(self.target), "behavior": policy_table(self.behavior)}
 
     def log(self, trajectories: int, horizon: int = 100, seed: int = 0) -> pa.Table:
-        """The log of one cell of a study, with its posterior columns."""
+        """The log of one cell of a study, with its posterior columns unless it has proxies."""
         table = self.world.simulate(stream(seed, trajectories), trajectories, horizon)
-        states, actions, values = self.behavior.shape
+        oracle, (states, actions, values) = self.oracle, self.behavior.shape
+        if isinstance(oracle, FittedOracle):
+            return table
         triples = (table[name].to_numpy() for name in ("state", "action", "next_state"))
         key = np.ravel_multi_index(tuple(triples), (states, actions, states))
         distinct, group = renumber(key, states * actions * states)
-        posterior = self.oracle.posterior(*np.unravel_index(distinct, (states, actions, states)))
+        posterior = oracle.posterior(*np.unravel_index(distinct, (states, actions, states)))
         for value in range(values if values > 1 else 0):
             table = table.append_column(f"posterior_{value}", pa.array(posterior[group, value]))
         return table

@@ -53,12 +53,19 @@ class TabularWorld:
     """Whether the outcome ends the episode."""
     noise: float = 0.0
     """The standard deviation of Gaussian noise on the reward."""
+    readings: Array | None = None
+    """P[proxy, u, level], if the log has proxies."""
+    blank: float = 0.0
+    """The chance that a proxy is not recorded."""
 
     def __post_init__(self) -> None:
         check_distribution("The confounder's prior", self.prior, 0)
         check_distribution("The start distribution", self.start, 0)
         check_distribution("The behaviour policy", self.behavior, 1)
         check_distribution("The transition table", self.chance, 3)
+        check_shares(blank=self.blank)
+        if self.readings is not None:
+            check_distribution("The table of readings", self.readings, 2)
         if self.noise < 0:
             raise InputError(f"noise must not be negative, but it is {self.noise!r}.")
         expected = (len(self.start), self.chance.shape[1], len(self.prior))
@@ -93,6 +100,7 @@ class TabularWorld:
         thresholds = state + (running - before) / (running[last][state] - before)
         narrow = np.min_scalar_type(-max(self.chance.shape[:2]))
         return thresholds, {
+            "confounder": index[2].astype(np.int8),
             "state": state.astype(narrow),
             "action": action.astype(narrow),
             "reward": self.per_outcome(self.reward)[index].astype(float),
@@ -113,6 +121,12 @@ class TabularWorld:
         }
         if self.noise:
             columns["reward"] += self.noise * rng.standard_normal(len(drawn))
+        hidden = columns.pop("confounder")
+        for number, table in enumerate(() if self.readings is None else self.readings):
+            level = (table.cumsum(axis=1)[hidden, :-1] < rng.random((len(drawn), 1))).sum(axis=1)
+            columns[f"proxy_{number}"] = pa.array(
+                level, pa.int8(), rng.random(len(drawn)) < self.blank
+            )
         if not np.any(self.terminal):
             del columns["terminated"]
         return pa.table(columns)

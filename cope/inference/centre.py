@@ -25,6 +25,8 @@ class Centre:
     terms: ErrorTerms
     lasting_bias: float = 0.0
     """The part of the bias bound that more rows would leave as it is."""
+    sensitivity: Array | None = None
+    """[group, u]: the estimate's derivative in a row's posterior, if that may have been fitted."""
 
 
 def find_centre(flow: Flow, confidence: Confidence) -> Centre:

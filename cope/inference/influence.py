@@ -42,18 +42,21 @@ class Flow:
         """γ h(s') at each group."""
         return self.criterion.gamma * values.take(routes(self.tally).node)
 
-    def prior_influence(self, worth: Array) -> Array:
-        """A row's effect through the estimate of P(u), if (s, a, u) is worth that much."""
-        tally, choice, confounder = self.tally, self.ratio.choice, prior(self.tally)
-        if not tally.is_confounded:
-            return np.zeros(1)
+    def prior_slope(self, worth: Array) -> Array:
+        """The derivative in a row's φ(u), through the estimate of P(u), given worth[s, a, u]."""
+        tally, choice = self.tally, self.ratio.choice
         chance, total = choice.sum(axis=1), (choice * worth).sum(axis=1)
         gain = divide(total - chance * total.sum(axis=1, keepdims=True), chance)
         gain *= self.ratio.visits[:LOST, None]
-        surprise = tally.posterior - confounder.by_state[tally.state]
-        if confounder.pooled:
-            return np.asarray(surprise @ gain.sum(axis=0) / tally.rows)
-        return dots(surprise, divide(gain, tally.visits[:, None])[tally.state])
+        if prior(tally).pooled:
+            return np.asarray(gain.sum(axis=0) / tally.rows)
+        return np.asarray(divide(gain, tally.visits[:, None])[tally.state])
+
+    def prior_influence(self, worth: Array) -> Array:
+        tally = self.tally
+        if not tally.is_confounded:
+            return np.zeros(1)
+        return dots(tally.posterior - prior(tally).by_state[tally.state], self.prior_slope(worth))
 
     def start_influence(self, values: Array) -> Array:
         """An opening row's effect through the estimate of the start distribution."""

@@ -1,6 +1,6 @@
 """From an estimate's sources of error to its interval. Paired differences subtract them first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -26,7 +26,18 @@ class Influence:
     """The correction made for thin cells. It is only approximate, so it counts as an error too."""
 
     def __sub__(self, other: "Influence") -> "Influence":
-        return Influence(*(mine - vars(other)[name] for name, mine in vars(self).items()))
+        width = max(self.hidden.shape[1], other.hidden.shape[1])
+        one, two = (
+            replace(side, hidden=np.pad(side.hidden, ((0, 0), (0, width - side.hidden.shape[1]))))
+            for side in (self, other)
+        )
+        return Influence(*(mine - vars(two)[name] for name, mine in vars(one).items()))
+
+    def plus(self, offset: Array, hidden: Array) -> "Influence":
+        """With one more source of error."""
+        return replace(
+            self, offset=self.offset + offset, hidden=np.column_stack([self.hidden, hidden])
+        )
 
     def std_error(self, tally: Tally) -> float:
         """The larger of the martingale sum over rows and the sum over trajectories."""
@@ -51,18 +62,31 @@ class Imbalance:
     """sd(R | cell) / √p(u)."""
     span: float
     """The range of the rewards."""
+    future: Array | None = None
+    """If the outcome includes γ h(s'): a vector whose length is that term's deviation."""
+    per_deviation: float = 0.0
+    """The bound for an outcome of deviation one."""
+    extra: float = 0.0
+
+    def with_future(self, future: Array, deviation: float) -> "Imbalance":
+        return replace(self, future=future, per_deviation=self.bound() / max(deviation, 1e-300))
 
     def __sub__(self, other: "Imbalance") -> "Imbalance":
-        if not other.missed.any() or not self.missed.any():
-            return self if self.missed.any() else other
-        cost = np.maximum(self.cost, other.cost)
-        return Imbalance(self.missed - other.missed, cost, max(self.span, other.span))
+        if other.missed.shape != self.missed.shape:  # One side has no confounder to balance.
+            return max(self, other, key=Imbalance.bound)
+        extra = 0.0
+        if self.future is not None and other.future is not None:
+            # Even a shared imbalance biases the difference, as the two value functions differ.
+            apart = float(np.linalg.norm(self.future - other.future))
+            extra = apart * min(self.per_deviation, other.per_deviation)
+        cost, span = np.maximum(self.cost, other.cost), max(self.span, other.span)
+        return Imbalance(self.missed - other.missed, cost, span, extra=extra)
 
     def bound(self) -> float:
         """B = Σ_cells sd √(Σ_u e²/p), by Cauchy–Schwarz; in no cell more than the range allows."""
         scaled = self.missed * self.cost
         by_range = self.span * np.abs(self.missed).sum(axis=1) / 2
-        return float(np.minimum(np.sqrt(dots(scaled, scaled)), by_range).sum())
+        return float(np.minimum(np.sqrt(dots(scaled, scaled)), by_range).sum() + self.extra)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def is_fractional(sheet: Sheet, heading: str) -> bool:
     column = sheet.table[heading]
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if is_text(kind):
-        sheet = Sheet(sheet.table[:LOOK], sheet.name, sheet.line_of, sheet.decimal_comma)
+        sheet = replace(sheet, table=sheet.table[:LOOK])
     elif not (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return False
     values = try_numbers(sheet, heading)
@@ -37,7 +38,7 @@ def is_fractional(sheet: Sheet, heading: str) -> bool:
 
 
 def split_features(sheet: Sheet, roles: Roles, layout: Layout) -> Roles:
-    """Move the numeric state columns to the roles `feature` and `next_feature`."""
+    """Move the numeric columns to the roles `feature`, `next_feature` and `numeric_proxy`."""
     listed = [find_heading(sheet, name) for name in as_list(layout.numeric)]
     for heading in set(listed) - {*roles["state"], *roles["next_state"], *roles["proxy"]}:
         raise InputError(f"The numeric column {heading!r} is neither a state nor a proxy.")
@@ -47,7 +48,20 @@ def split_features(sheet: Sheet, roles: Roles, layout: Layout) -> Roles:
         numeric = any(h in listed or is_fractional(sheet, h) for h in (heading, *following))
         split["feature" if numeric else "state"].append(heading)
         split["next_feature" if numeric else "next_state"] += following
+    # A posterior or draws make proxies needless.
+    given = roles["posterior"] or roles["draw"] or layout.draws is not None
+    proxies = [] if given else roles["proxy"]
+    split["numeric_proxy"] = [h for h in proxies if h in listed or _is_measured(sheet, h)]
+    split["proxy"] = [heading for heading in proxies if heading not in split["numeric_proxy"]]
+    if layout.by_reward:
+        split |= {role: [] for role in ("posterior", "draw", "proxy", "numeric_proxy")}
     return roles | split
+
+
+def _is_measured(sheet: Sheet, heading: str) -> bool:
+    """Whether a proxy has fractions, or too many whole numbers for them to be categories."""
+    values = try_numbers(replace(sheet, table=sheet.table[:LOOK]), heading)
+    return len(np.unique(values[np.isfinite(values)])) > 12 or is_fractional(sheet, heading)
 
 
 def read_features(sheet: Sheet, roles: Roles, order: Order, linked: Array) -> tuple[Array, Array]:

@@ -38,9 +38,10 @@ def transition_groups(steps: Steps | Tally) -> tuple[Array, int]:
 def varies(values: Array, group: Array, one: Array) -> Array:
     """Which rows differ, beyond rounding error, from their group's representative."""
     gap = values.take(one).take(group)
+    if np.isnan(values.sum()):
+        return np.asarray((gap != values) & ~(np.isnan(gap) & np.isnan(values)))
     gap -= values
-    differs: Array = np.abs(gap, out=gap) > 1e-7
-    return differs
+    return np.asarray(np.abs(gap, out=gap) > 1e-9 * np.abs(values.take(one)).max())
 
 
 def refine(group: Array, size: int, columns: Sequence[Array]) -> tuple[Array, int]:

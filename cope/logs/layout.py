@@ -28,6 +28,8 @@ class Layout:
     dates: str | None = None
     posterior_uses_next_state: bool | None = None
     draws: Any = None
+    by_reward: bool = False
+    """For sensitivity bounds: group rows by their reward too, and ignore the confounder."""
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():

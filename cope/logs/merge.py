@@ -81,9 +81,29 @@ def _share_labels(tallies: Sequence[Tally]) -> Sequence[Tally]:
         own[0],
         states=tuple(tuple(v[c] for v, c in zip(columns, row, strict=True)) for row in distinct),
         actions=vocabulary(action for labels in own for action in labels.actions),
+        readings=tuple(
+            None if levels[0] is None else vocabulary(level for part in levels for level in part)
+            for levels in zip(*(labels.readings for labels in own), strict=True)
+        ),
     )
     states = np.split(places, np.cumsum([len(labels.states) for labels in own])[:-1])
     return [
-        relabel(tally, shared, place, positions(tally.labels.actions, shared.actions))
+        relabel(
+            _recoded(tally, shared), shared, place, positions(tally.labels.actions, shared.actions)
+        )
         for tally, place in zip(tallies, states, strict=True)
     ]
+
+
+def _recoded(tally: Tally, shared: Labels) -> Tally:
+    """The tally with its proxies' categories numbered as in `shared`."""
+    if tally.readings is None:
+        return tally
+    readings = tally.readings.copy()
+    for column, own, levels in zip(
+        readings.T, tally.labels.readings, shared.readings, strict=False
+    ):
+        if own and levels:
+            seen = ~np.isnan(column)
+            column[seen] = positions(own, levels)[column[seen].astype(int)]
+    return replace(tally, readings=readings)

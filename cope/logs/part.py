@@ -13,6 +13,7 @@ from cope.logs.labels import loose_key, tidy_label
 from cope.logs.layout import Layout, Roles, suffix
 from cope.logs.numbers import distributions, numbers
 from cope.logs.order import find_order
+from cope.logs.proxies import read_proxies
 from cope.logs.sheet import Sheet
 from cope.logs.steps import read_steps
 
@@ -21,6 +22,17 @@ UNEVEN_POSTERIOR = (
     "something else too. Say whether it was also conditioned on the next state: pass "
     "--posterior-uses-next-state yes or no (posterior_uses_next_state=True or False in Python)."
 )
+
+
+EXACT_REWARDS = 1 << 17
+
+
+def _reward_bands(reward: Array) -> Array:
+    """The rewards; on a long log, rounded to a power of two near a 32nd of their deviation."""
+    if len(reward) <= EXACT_REWARDS or not reward.std():
+        return reward
+    width = 2 ** np.floor(np.log2(reward.std() / 32))
+    return np.asarray(np.round(reward / width) * width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +73,14 @@ class Reading:
                 uneven.append(column)
                 if heading in roles["posterior"] and layout.posterior_uses_next_state is None:
                     unexplained[heading] = order.unsort(differs & (steps.next_state != UNKNOWN))
+        readings, categories = read_proxies(sheet, roles)
+        readings = [order.sort(column) for column in readings]
+        if not self.is_continuous:
+            uneven += [
+                column if levels is None else np.nan_to_num(column, nan=UNKNOWN).astype(np.intp)
+                for column, levels in zip(readings, categories, strict=True)
+            ]
+            uneven += [_reward_bands(steps.reward)] if layout.by_reward else []
         if uneven:
             group, size = refine(group, size, uneven)
             one = representatives(group, size)
@@ -70,6 +90,12 @@ class Reading:
             columns = [values[heading] for heading in roles[role]]
             return distributions(sheet, roles[role], columns, order.row(one))
 
+        if readings:
+            proxies = tuple(roles["proxy"] + roles["numeric_proxy"])
+            labels = replace(tally.labels, proxies=proxies, readings=categories)
+            tally = replace(tally, labels=labels, readings=np.stack([r[one] for r in readings], 1))
+        if layout.by_reward:
+            tally = replace(tally, readings=_reward_bands(steps.reward)[one, None])
         if draws is not None:
             tally = replace(tally, draws=order.sort(draws))
         if roles["posterior"]:

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from cope.core.arrays import Array, normalise, sum_by
 from cope.core.tally import UNKNOWN, Labels, Tally
-from cope.errors import InputError, listing
+from cope.errors import InputError, NoConfounderError, listing
 from cope.logs.labels import positions
 from cope.logs.numbers import sums_to_one
 from cope.logs.policy_table import read_policy_table
@@ -59,6 +59,10 @@ def _from_columns(tally: Tally) -> Array:
 
 
 def _from_array(policy: Array, labels: Labels, name: str) -> Array:
+    if policy.ndim == 3 and not np.ptp(policy, axis=2).any():
+        policy = policy[:, :, 0]
+    if policy.ndim == 3 and len(labels.confounders) == 1:
+        raise NoConfounderError(f"{name} depends on the confounder, but the log has no posterior.")
     indices = [[state[0] for state in labels.states], list(labels.actions)]
     fits = policy.ndim in (2, 3) and len(labels.state_columns) == 1
     for values, length in zip(indices, policy.shape, strict=False):
@@ -82,7 +86,9 @@ def _from_callable(policy: Callable[..., Any], tally: Tally, name: str) -> Array
     extras: list[tuple[Any, ...]] = [()]
     if takes_confounder(policy):
         if not tally.is_confounded:
-            raise InputError(f"{name} takes a confounder, but the log has no posterior columns.")
+            raise NoConfounderError(
+                f"{name} takes a confounder, but the log has no posterior columns."
+            )
         extras = [(value,) for value in labels.confounders]
     table = np.zeros((*tally.shape[:2], len(extras)))
     for state in np.flatnonzero(tally.visits).tolist():

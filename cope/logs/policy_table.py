@@ -7,7 +7,7 @@ import numpy as np
 
 from cope.core.arrays import Array, sum_by
 from cope.core.tally import UNKNOWN, Label, Labels
-from cope.errors import InputError, listing
+from cope.errors import InputError, NoConfounderError, listing
 from cope.logs.labels import factorise, join, label_key, positions, vocabulary
 from cope.logs.layout import find_heading, suffix
 from cope.logs.numbers import numbers, refuse_improbable, sums_to_one
@@ -89,7 +89,7 @@ def _places(sheet: Sheet, heading: str, labels: Sequence[Label]) -> Array:
 
 def _confounders(sheet: Sheet, heading: str, labels: Labels) -> Array:
     if len(labels.confounders) == 1:
-        raise InputError(
+        raise NoConfounderError(
             f"{sheet.name} depends on the confounder, but the log has no posterior columns."
         )
     value = _places(sheet, heading, labels.confounders)

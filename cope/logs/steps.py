@@ -153,7 +153,12 @@ def _final_outcomes(sheet: Sheet, heading: str, order: Order, openings: Array) -
     outcome = np.repeat(np.fmax.reduceat(values, openings), lengths)
     missing, differs = order.unsort(np.isnan(outcome)), order.unsort(values < outcome)
     sheet.refuse(heading, missing, "this trajectory has no outcome on any of its rows.")
-    sheet.refuse(heading, differs, "the outcome {} differs from another in the same trajectory.")
+    sheet.refuse(
+        heading,
+        differs,
+        "the outcome {} differs from another in the same trajectory. If one label covers "
+        "several stays, name their column too, as in --column trajectory=Patient,Admission.",
+    )
     reward = np.zeros(len(values))
     reward[openings + lengths - 1] = outcome[openings]
     return reward

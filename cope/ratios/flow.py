@@ -5,6 +5,7 @@ states it makes d the visits of the β-weighted empirical chain, over the log's 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from cope.core.flow import END, LOST, FlowRatio, chain_of, routes, spread
 from cope.core.stages import Concern, Notes, Question
 from cope.core.tally import Tally
 from cope.errors import InputError
+from cope.inference import blind
 from cope.inference.assumptions import prior
+from cope.inference.rewards import pair_cells
 from cope.ratios.closed import exit_chances
 from cope.ratios.unlogged import logged_choice, stand_in_shift, unseen_chance
 
@@ -47,9 +50,17 @@ class FlowBalance:
         unlogged = dots(wanted, unseen_chance(tally, confounder)) + criterion.gamma * lost
         unlogged += trapped[:, None] * choice.sum(axis=2)
 
+        ridges, weigh, carry = None, partial(_weights, tally), partial(_carried, tally)
+        if not tally.uses_next_state:  # The chain so far was only a pilot.
+            ridges = blind.choose_ridges(tally, visits[:states, None, None] * choice)
+            weigh = partial(_balancing_weights, tally, ridges)
+            carry = partial(_balancing_carried, tally, ridges)
+            moves = transitions(tally, carry(choice), criterion, exits)
+            chain = chain_of(moves, criterion)
+            visits = chain.visits(source)
         shift = stand_in_shift(tally, wanted, _expected_rows(tally, question))
         if shift is not None:
-            arrivals = sum_by(routes(tally).node, _carried(tally, shift), states + 2)
+            arrivals = sum_by(routes(tally).node, carry(shift), states + 2)
             visits = chain.visits(source + criterion.gamma * arrivals)
         mass = visits[:states, None, None] * choice + (0 if shift is None else shift)
         notes = Notes().plus(
@@ -59,14 +70,28 @@ class FlowBalance:
         )
         return FlowRatio(
             d=divide(visits[:states] * tally.rows, tally.visits),
-            weights=tally.rows * spread(tally, mass).sum(axis=1),
+            weights=tally.rows * weigh(mass),
             notes=notes,
             visits=visits,
             choice=choice,
             mass=mass,
             unlogged=unlogged,
             moves=(moves.data, moves.indices, moves.indptr),
+            ridges=ridges,
         )
+
+
+def _weights(tally: Tally, mass: Array) -> Array:
+    """dβ / n."""
+    return np.asarray(spread(tally, mass).sum(axis=1))
+
+
+def _balancing_weights(tally: Tally, ridges: Array, mass: Array) -> Array:
+    return pair_cells(tally).model(ridges).weights(blind.cell_mass(tally, mass))
+
+
+def _balancing_carried(tally: Tally, ridges: Array, mass: Array) -> Array:
+    return blind.carried(tally, _balancing_weights(tally, ridges, mass))
 
 
 def _carried(tally: Tally, mass: Array) -> Array:

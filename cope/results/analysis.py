@@ -45,6 +45,10 @@ class Analysis:
     """The criterion, if the user named one."""
     confidence: Confidence
     C: Penalty
+    reread: Callable[[], Log] = field(repr=False)
+    """Loads the log again, with rows grouped by their reward too."""
+    names_classes: bool = False
+    """Whether the user has seen the latent model, and so knows which class is which."""
     behavior: Any = None
     lower_is_better: bool = False
     stages: Stages = field(default=run_stages, repr=False)
@@ -57,8 +61,17 @@ class Analysis:
     def criterion(self) -> Criterion:
         return self.named or Criterion("episode" if self.tally.terminated.any() else "average")
 
+    @cached_property
+    def by_reward(self) -> Tally:
+        return self.reread().tally
+
     def question(self, policy: Any, name: str) -> Question:
         target = resolve_policy(policy, self.tally, name, dict(self.log.roles))
+        if self.tally.model and not self.names_classes and _sees_confounder(target):
+            raise InputError(
+                f"{name} depends on the confounder, whose fitted classes have arbitrary numbers. "
+                "Fit the model first to see which is which, and pass it as latent= (--latent)."
+            )
         return Question(target, self.criterion, self._behavior)
 
     def fit(self, question: Question, estimator: Estimator | None = None) -> Fit:
@@ -83,3 +96,10 @@ class Analysis:
                 f"in the state {tally.labels.describe(tally.state[group])}, but the log does."
             )
         return table
+
+
+def _sees_confounder(target: Any) -> bool:
+    table = getattr(target, "table", target)
+    return bool(
+        np.ptp(table, axis=2).any() if isinstance(table, np.ndarray) else table.sees_confounder
+    )

@@ -1,6 +1,6 @@
 """What `cope.compare` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -13,6 +13,7 @@ from cope.core.stages import Interval
 from cope.errors import unknown
 from cope.estimators import LOGGED
 from cope.results.analysis import Analysis
+from cope.results.bounds import bounds_dataset
 from cope.results.result import Result, plain
 
 if TYPE_CHECKING:
@@ -87,6 +88,15 @@ class Comparison:
         errors = interval.std_error, interval.bias_bound
         reasons = tuple(dict.fromkeys(withheld))
         return Difference(policy, against, value, lower, upper, *errors, verdict, reasons)
+
+    def sensitivity(
+        self, policy: str, against: str | None = None, odds: Sequence[float] | None = None
+    ) -> "xr.Dataset":
+        """`cope.sensitivity` for these policies, by name."""
+        names = [policy] if against is None else [policy, against]
+        for name in set(names) - set(self.results):
+            raise unknown("policy", name, self.results)
+        return bounds_dataset(self.analysis, [self[name].question.target for name in names], odds)
 
     @cached_property
     def differences(self) -> list[Difference]:

@@ -1,6 +1,7 @@
 """Figures of one evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,8 @@ from cope.core.tally import Tally
 from cope.results.style import COLOURS, literal, log_scale, panels
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from cope.results.comparison import Comparison
     from cope.results.result import Result
 
@@ -55,6 +58,26 @@ def plot_comparison(comparison: "Comparison") -> Figure:
     grid[0, 1].axvline(0, color="k", linewidth=1)
     grid[0, 0].set_title("Values")
     grid[0, 1].set_title("Differences")
+    return figure
+
+
+def plot_bounds(
+    curves: Mapping[str, "xr.Dataset"], gaps: Mapping[tuple[str, str], "xr.Dataset"]
+) -> Figure:
+    """Sensitivity bounds against Γ: on the values, and on their differences if there are any."""
+    figure, grid = panels(1, 1 + bool(gaps))
+    named = {f"{policy} − {against}": gap for (policy, against), gap in gaps.items()}
+    for axes, title, bands in zip(
+        grid[0], ("Values", "Differences"), (curves, named), strict=False
+    ):
+        areas = [
+            axes.fill_between(band.odds, band.lower, band.upper, color=colour, alpha=0.3)
+            for band, colour in zip(bands.values(), cycle(COLOURS))
+        ]
+        axes.legend(areas, [literal(name) for name in bands], frameon=False, fontsize="small")
+        axes.set(title=title, xlabel="Γ, the strength of hidden confounding")
+    if gaps:
+        grid[0, 1].axhline(0, color="k", linewidth=1)
     return figure
 
 

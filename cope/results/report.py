@@ -6,14 +6,18 @@ import os
 import warnings
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from cope.files import write_text
 from cope.results import wording
+from cope.results.bounds import EXPLANATION, tipping_sentence
 from cope.results.comparison import Comparison
-from cope.results.plots import plot_comparison, plot_support
+from cope.results.plots import plot_bounds, plot_comparison, plot_support
+
+MOST_PAIRS = 6
 
 
 def write_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
@@ -27,9 +31,25 @@ def write_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
         wording=wording,
         overview=data_url(plot_comparison(comparison)),
         support={name: data_url(plot_support(r)) for name, r in comparison.results.items()},
+        sensitivity=_sensitivity(comparison),
         version=metadata.version("cope-ope"),
     )
     write_text(Path(path), page)
+
+
+def _sensitivity(comparison: Comparison) -> dict[str, Any] | None:
+    """Bounds against Γ, for a discrete log with nothing to adjust by."""
+    tally = comparison.analysis.tally
+    if tally.is_confounded or tally.is_continuous:
+        return None
+    curves = {name: comparison.sensitivity(name) for name in comparison.results}
+    pairs = [(d.policy, d.against) for d in comparison.differences if d.against in curves]
+    gaps = {pair: comparison.sensitivity(*pair) for pair in pairs[:MOST_PAIRS]}
+    return {
+        "explanation": EXPLANATION,
+        "tipping": [tipping_sentence(*pair, d.tipping_odds.item()) for pair, d in gaps.items()],
+        "figure": data_url(plot_bounds(curves, gaps)),
+    }
 
 
 def data_url(figure: Figure) -> str:

@@ -11,6 +11,7 @@ from cope.core.arrays import Array
 from cope.core.stages import Concern, Estimate, Interval, Question
 from cope.errors import InputError
 from cope.estimators import find_estimator
+from cope.latent.model import LatentModel
 from cope.results.analysis import Analysis, Fit
 
 if TYPE_CHECKING:
@@ -78,6 +79,12 @@ class Result:
         return self.analysis.confidence.level
 
     @property
+    def latent(self) -> LatentModel | None:
+        """The model that gave the posterior, if the log has proxies."""
+        model: LatentModel | None = self.analysis.tally.model
+        return model
+
+    @property
     def columns(self) -> dict[str, str]:
         """The role of each of the log's columns."""
         return dict(self.analysis.log.roles)
@@ -104,7 +111,11 @@ class Result:
         """What simpler estimators say. They are computed when first asked for."""
         tally, found = self.analysis.tally, {}
         skipped = {self.estimator, *(() if tally.is_confounded else ("unadjusted",))}
-        if self.criterion != "average" or tally.shape[0] > MOST_GMM_STATES:
+        if (
+            self.criterion != "average"
+            or not tally.uses_next_state
+            or tally.shape[0] > MOST_GMM_STATES
+        ):
             skipped.update(GMM_BASELINES)
         for name in BASELINES:
             if name not in skipped:

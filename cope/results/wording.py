@@ -83,6 +83,12 @@ def assumptions(analysis: Analysis) -> list[str]:
             "drawn afresh at each step, whatever the state.",
             f"Its posterior is right, is {used} on the next state, and did not use the reward.",
         ]
+        if tally.model:
+            hidden[1] = (
+                f"The proxies ({', '.join(proxy.name for proxy in tally.model.proxies)}) are "
+                f"independent, noisy signs of its {tally.model.classes} classes. They sway "
+                "neither actions nor outcomes themselves, and are blank at random."
+            )
     else:
         hidden = [
             "No confounding: nothing unrecorded swayed both the logged decisions and their "

@@ -20,7 +20,7 @@ from cope.flows.options import pairs
 from cope.plugins import build
 from cope.tasks.own import add_folders
 
-EXAMPLES = {"tutoring": "cope.data.tutoring:tutoring"}
+EXAMPLES = {"tutoring": "cope.data.tutoring:tutoring", "hospital": "cope.data.hospital:hospital"}
 
 
 def main(args: Namespace) -> int:
@@ -44,7 +44,11 @@ def main(args: Namespace) -> int:
     is_file = out.suffix in (".csv", ".parquet")
     log, prefix = (out, f"{out.stem}-") if is_file else (out / "log.csv", "")
     policies = {name: log.with_name(f"{prefix}{name}.csv") for name in example.policies}
-    _write({log: example.log} | {policies[n]: t for n, t in example.policies.items()}, args.force)
+    _write(
+        {log: example.log} | {policies[n]: t for n, t in example.policies.items()},
+        {log: example.title},
+        args.force,
+    )
     print(f"Wrote {example.log.num_rows:,} simulated rows to {log}.")
     for name, value in example.values.items():
         print(f"The true value of {name} is {value:.4f}.")
@@ -59,7 +63,7 @@ def _from_environment(problem: Any, size: int = 100, horizon: int = 100, seed: i
     return Example(problem.log(size, horizon, seed), problem.tables(), {"target": problem.value()})
 
 
-def _write(tables: dict[Path, pa.Table], force: bool) -> None:
+def _write(tables: dict[Path, pa.Table], titles: dict[Path, str], force: bool) -> None:
     """Write all of the files or none."""
     with ExitStack() as stack:
         for path, table in tables.items():
@@ -67,6 +71,7 @@ def _write(tables: dict[Path, pa.Table], force: bool) -> None:
             if path.suffix == ".parquet":
                 pq.write_table(table, temporary)
             else:
-                table.to_pandas().to_csv(temporary, index=False, lineterminator="\n")
+                temporary.write_text(f"{titles[path]}\n" if titles.get(path) else "")
+                table.to_pandas().to_csv(temporary, mode="a", index=False, lineterminator="\n")
             if path.exists() and not force and not filecmp.cmp(path, temporary, shallow=False):
                 raise InputError(f"{path} already exists. Choose another --out, or pass --force.")

@@ -1,0 +1,1 @@
+"""A latent class model of the confounder, fitted from its proxies."""

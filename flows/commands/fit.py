@@ -1,0 +1,17 @@
+"""cope fit"""
+
+from argparse import Namespace
+
+from cope.evaluation import fit_latent
+from cope.flows.options import check_output, log_options
+
+
+def main(args: Namespace) -> int:
+    check_output(args.out, args.log, {})
+    classes = int(args.classes) if args.classes.isdigit() else args.classes
+    model = fit_latent(args.log, classes, **log_options(args))
+    print(model)
+    if args.out:
+        model.save(args.out)
+        print(f"\nWrote {args.out}. Use it with `cope evaluate --latent {args.out}`.")
+    return 0
