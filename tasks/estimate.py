@@ -15,7 +15,8 @@ from cope.tasks.steps import Plan, Step
 
 def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path) -> None:
     inputs = [read_values(path) for path in parents]
-    write_values(out, {seed: stage(*(values[seed] for values in inputs)) for seed in inputs[0]})
+    # Each tally is let go once it is used, and with it all that it has remembered.
+    write_values(out, {s: stage(*(values.pop(s) for values in inputs)) for s in list(inputs[0])})
 
 
 @dataclass(frozen=True)

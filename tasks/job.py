@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 
+from cope.core.threads import one_thread
 from cope.errors import CopeError
 from cope.tasks.code import code_digests, is_local
 from cope.tasks.own import add_folders, forget, own_modules
@@ -45,7 +46,7 @@ class Job:
                 work.run(parents, out)
             return [path for path in files if path not in (*parents, out)]
 
-        with keeping_private(self.store) if self.private else nullcontext():
+        with one_thread(), keeping_private(self.store) if self.private else nullcontext():
             return self.store.save(self.recipe, write).file
 
     def _unpack(self, packed: bytes, folders: list[str], directory: str) -> Work:

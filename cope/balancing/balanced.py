@@ -27,8 +27,10 @@ from cope.inference.concerns import interval_notes, weight_concern
 from cope.inference.influence import Flow
 from cope.inference.interval import ErrorTerms
 from cope.inference.linear import LinearModel, NextStateTerm, outcomes
-from cope.inference.rewards import reward_shape, reward_variance
+from cope.inference.rewards import pair_cells, reward_shape, reward_variance
 from cope.latent.scores import fit_influence
+
+MANY_PAIRS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ class LearnedFeatures:
             centre = with_fit_error(tally, blind_centre(flow, ratio.ridges, confidence))
         interval = centre.terms.interval(tally, confidence.level)
         kernel, trends = None, None
-        if self.kernel and tally.uses_next_state and reward_shape(tally).kind != "determined":
+        if self.kernel and _kernel_helps(tally):
             kernel = learn_kernel(tally)
             trends = find_trends(tally, question.target, *_learned_model(tally), kernel.noise)
         return BalancedGram(
@@ -96,6 +98,13 @@ class KernelWeights:
         return replace(estimate, notes=estimate.notes.plus(**_imbalances(tally, gram, estimate)))
 
 
+def _kernel_helps(tally: Tally) -> bool:
+    """Without a confounder, over many pairs, noise averages out and shrinkage's bias does not."""
+    if not tally.is_confounded and pair_cells(tally).size >= MANY_PAIRS:
+        return False
+    return tally.uses_next_state and reward_shape(tally).kind != "determined"
+
+
 def with_fit_error(tally: Tally, centre: Centre) -> Centre:
     """Add the error of the latent model's fit, if the posterior came from one."""
     if tally.model is None or centre.sensitivity is None:
@@ -121,14 +130,20 @@ def within_interval(tally: Tally, gram: IntervalGram, weights: Array) -> Estimat
     )
 
 
-def _model(tally: Tally, scales: Array) -> LinearModel:
-    hierarchy, (states, actions, values) = Hierarchy(gram_blocks(tally), scales), tally.shape
+@per_log
+def _model(tally: Tally, scales: tuple[float, ...]) -> LinearModel:
+    hierarchy, (states, actions, values) = (
+        Hierarchy(gram_blocks(tally), np.array(scales)),
+        tally.shape,
+    )
     return LinearModel(
         tally.cell,
         states * actions,
         tally.posterior,
         tally.count,
-        lambda moments: hierarchy.inverse(moments.reshape(tally.shape)).reshape(-1, values),
+        lambda moments: hierarchy.inverse(moments.reshape(states, actions, values)).reshape(
+            -1, values
+        ),
     )
 
 
@@ -136,13 +151,13 @@ def _model(tally: Tally, scales: Array) -> LinearModel:
 def _learned_model(tally: Tally) -> tuple[LinearModel, Array]:
     """The model at the automatic C, and the reward that it leaves unexplained."""
     kernel = learn_kernel(tally)
-    model = _model(tally, kernel.scales / kernel.penalty)
+    model = _model(tally, tuple(kernel.scales / kernel.penalty))
     return model, model.residual(kernel_reward(tally))
 
 
 def _kernel_weights(tally: Tally, gram: BalancedGram, kernel: LearnedKernel, C: Penalty) -> Array:
     C = kernel.penalty if C == "auto" else max(C, tally.rows / SOLVING_PRECISION)
-    model, scale = _model(tally, kernel.scales / C), C / kernel.penalty
+    model, scale = _model(tally, tuple(kernel.scales / C)), C / kernel.penalty
     weights, residual = model.weights(gram.mass), model.residual
     if kernel.next_penalty is not None:
         term = NextStateTerm(model, outcomes(tally), penalty=scale * kernel.next_penalty)

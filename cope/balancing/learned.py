@@ -10,7 +10,7 @@ from cope.core.arrays import Array, apply, dots, sum_by
 from cope.core.tally import Tally, per_log
 from cope.inference.rewards import reward_shape, reward_variance
 
-SAMPLE = 1_500
+SAMPLE = 1_000
 """Seven scales are learned well enough from about this many (s, a, u)."""
 ITERATIONS = 30
 LEARNING_PRECISION, SOLVING_PRECISION = 1e7, 1e9
@@ -33,7 +33,7 @@ class LearnedKernel:
 def kernel_reward(tally: Tally) -> Array:
     """What the kernel has to explain: the centred reward, less any effect of the next state."""
     shape = reward_shape(tally)
-    centred: Array = tally.reward - tally.mean(np.ones(1))
+    centred: Array = tally.reward - tally.mean_reward
     return centred - shape.next_effect if shape.next_variance else centred
 
 

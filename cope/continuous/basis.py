@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from cope.continuous.lookup import BATCH
 from cope.continuous.points import evenly
 from cope.core.arrays import Array
 from cope.kernels import Kernel, Points
 
-BATCH = 4_096
 PRIORITY = 100.0
 """The weight that keeps a finite kernel's features among the principal components."""
 

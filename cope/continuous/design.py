@@ -1,7 +1,8 @@
 """A log's features, kept as factors. Sums over rows are taken in batches, in linear time."""
 
+import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from cope.continuous.basis import BATCH
+from cope.continuous.basis import Basis
+from cope.continuous.lookup import BATCH, Lookup, Tall, cross, times
 from cope.continuous.points import confounder_of, state_points
 from cope.continuous.space import Bases, Space, fit_bases
 from cope.core.arrays import Array, dots
@@ -38,7 +40,7 @@ class Design:
     tally: Tally
     bases: Bases
     state: Array
-    following: Array
+    following: Lookup
     """ψ(s'), or zero where the next state is unknown."""
     mean: Array
     """E[χ(U)] under each row's posterior."""
@@ -99,22 +101,19 @@ class Design:
         )
         return Grams(imputed, observed - noise, observed)
 
-    def moments(self, values: Array, weight: Array | None = None) -> Array:
+    def moments(self, values: Tall, weight: Array | None = None) -> Array:
         """Xᵀ values, for values [group] or [group, k]."""
-        columns = values.reshape(len(values), -1)
+        columns = values[:, None] if isinstance(values, np.ndarray) and values.ndim == 1 else values
         sums = np.zeros((*self.shape, columns.shape[1]))
         for action, rows, weighted in self.batches(self.tally.count if weight is None else weight):
+            batch = columns[rows]
             for j, mean in enumerate(self.mean[rows].T):
-                sums[action, :, j] += weighted.T @ (mean[:, None] * columns[rows])
+                sums[action, :, j] += weighted.T @ (mean[:, None] * batch)
         return sums.reshape(-1, *values.shape[1:])
 
     def state_moments(self, values: Array, weight: Array | float = 1.0) -> Array:
         """Σ weight ψ(s) valuesᵀ, for values [group, k]."""
-        weight, sums = self.tally.count * weight, np.zeros((self.shape[1], values.shape[1]))
-        for begin in range(0, len(values), BATCH):
-            rows = slice(begin, begin + BATCH)
-            sums += (weight[rows, None] * self.state[rows]).T @ values[rows]
-        return sums
+        return cross(self.state, values, self.tally.count * weight)
 
     def by_action(self, coefficients: Array) -> Array:
         """[group, action, j]: a function's coefficients on χ, at each group's state."""
@@ -124,9 +123,10 @@ class Design:
 
     def own(self, coefficients: Array) -> Array:
         """[group, j]: the same, for the action that was taken."""
-        return np.asarray(
-            self.by_action(coefficients)[np.arange(len(self.mean)), self.tally.action]
-        )
+        own = np.empty(self.mean.shape)
+        for action, rows, state in self.batches(np.ones(len(own))):
+            own[rows] = state @ coefficients.reshape(self.shape)[action]
+        return own
 
     def at_rows(self, coefficients: Array) -> Array:
         """X coefficients."""
@@ -153,20 +153,26 @@ class Design:
         return sums.reshape(m, actions, r).transpose(1, 0, 2).ravel()
 
 
-def times(matrix: Array, coefficients: Array) -> Array:
-    """matrix @ coefficients in double precision, without a double-precision copy of `matrix`."""
-    out = np.empty((len(matrix), *coefficients.shape[1:]))
-    for begin in range(0, len(matrix), BATCH):
-        out[begin : begin + BATCH] = matrix[begin : begin + BATCH] @ coefficients
-    return out
+def _state_features(tally: Tally, basis: Basis, dtype: Any) -> tuple[Array, Lookup]:
+    """ψ(s) and ψ(s'). Most next states are the following row's state, and share its features."""
+    (here, there), groups = state_points(tally), len(tally.count)
+    known = tally.next_state != UNKNOWN
+    apart = known & np.append((there.values[:-1] != here.values[1:]).any(axis=1), True)
+    table = basis(
+        replace(here, values=np.vstack([here.values, there.values[apart], here.values[:1]])), dtype
+    )
+    table[-1] = 0
+    index = np.where(
+        apart, groups + np.cumsum(apart) - 1, np.where(known, np.arange(groups) + 1, -1)
+    )
+    return table[:groups], Lookup(table, index, np.zeros((groups, 0)))
 
 
 @per_log
 def design_of(tally: Tally, space: Space) -> Design:
     bases, groups = fit_bases(tally, space), len(tally.count)
     dtype: Any = np.float32 if groups > SINGLE_PRECISION_ROWS else np.float64
-    state, following = (bases.state(points, dtype) for points in state_points(tally))
-    following[tally.next_state == UNKNOWN] = 0
+    state, following = _state_features(tally, bases.state, dtype)
     confounder, size = confounder_of(tally), bases.confounder.size
     halves, square = np.zeros((2, groups, size)), np.zeros((groups, size, size), dtype)
     first = confounder.atoms // 2
@@ -180,4 +186,5 @@ def design_of(tally: Tally, space: Space) -> Design:
         # Scaled so that E[gap gapᵀ] is the covariance of `mean`, even if the halves are unequal.
         second = confounder.atoms - first
         gap = halves[0] * np.sqrt(second / first) - halves[1] * np.sqrt(first / second)
-    return Design(tally, bases, state, following, mean, gap, square)
+    # The tally remembers its design. A strong link back would keep both alive too long.
+    return Design(weakref.proxy(tally), bases, state, following, mean, gap, square)

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from cope.continuous.design import Design, times
+from cope.continuous.design import Design
+from cope.continuous.lookup import times
 from cope.continuous.points import confounder_of
 from cope.continuous.ratio import FeatureRatio, Transitions, start_features
 from cope.continuous.rewards import Outcome, outcome_of
@@ -21,8 +22,10 @@ VISIBLE_SHARE = 1e-3
 
 def full_target(reward: Outcome, ratio: FeatureRatio) -> Array:
     """t, followed by the target's moments of the next state if the reward has such a term."""
-    extra, tally = reward.spectrum.extra, reward.spectrum.design.tally
-    return np.append(ratio.target, times(extra.T, tally.count * ratio.weights) / tally.rows)
+    spectrum = reward.spectrum
+    return np.append(
+        ratio.target, spectrum.extra_moments(ratio.weights) / spectrum.design.tally.rows
+    )
 
 
 def find_centre(
@@ -42,7 +45,7 @@ def find_centre(
     balance = spectrum.inverse(target, ridge)
     fit = spectrum.vectors @ (spectrum.gain(ridge) * reward.moments)
     (balance_own, _), (mu, g) = (np.split(c, [len(design.constant)]) for c in (balance, fit))
-    mu = mu + tally.mean(np.ones(1)) * design.constant
+    mu = mu + tally.mean_reward * design.constant
     weights = with_total(tally, spectrum.at_rows(balance), tally.count @ ratio.d / tally.rows)
     effect = times(spectrum.extra, g)
     offset = weights * (tally.reward - effect - design.at_rows(mu))

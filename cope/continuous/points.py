@@ -1,5 +1,6 @@
 """A tally's states and confounder values as standardised points for kernels."""
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -97,7 +98,7 @@ def confounder_of(tally: Tally) -> Confounder:
         groups, count, _ = tally.draws.shape
         values = tally.draws[np.divmod(evenly(groups * count, SAMPLE), count)]
     standardise = Standardiser.of(values)
-    return Confounder(tally, standardise, _points(standardise(values)))
+    return Confounder(weakref.proxy(tally), standardise, _points(standardise(values)))
 
 
 def _points(values: Array) -> Points:

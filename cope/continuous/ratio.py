@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from cope.continuous.design import Design, Grams, design_of, times
+from cope.continuous.design import Design, Grams, design_of
+from cope.continuous.lookup import cross, times
 from cope.continuous.points import confounder_of
 from cope.continuous.space import Space
 from cope.continuous.spectrum import Spectrum, find_spectrum
@@ -152,20 +153,15 @@ class FeatureGMM:
         share /= share.sum()
         here, there = design.state, design.following
 
-        def second_moments(weight: Array, left: Array, right: Array) -> Array:
-            return np.asarray((left.T * (share * weight).astype(left.dtype)) @ right, float)
-
         def covariance(theta: Array) -> Array:
             d, d_next = times(here, theta), times(there, theta)
-            gap, norms = beta * d - d_next, np.stack([d - 1, d_next - 1], axis=1).astype(here.dtype)
-            cross = second_moments(gap, there, norms)
-            corner = second_moments(np.ones(1), norms, norms)
-            omega = np.block([[second_moments(gap**2, there, there), cross], [cross.T, corner]])
+            gap, norms = beta * d - d_next, np.stack([d - 1, d_next - 1], axis=1)
+            mixed, corner = cross(there, norms, share * gap), cross(norms, norms, share)
+            omega = np.block([[cross(there, there, share * gap**2), mixed], [mixed.T, corner]])
             return omega + np.diag(1e-6 * omega.diagonal())
 
-        arriving = second_moments(np.ones(1), there, there)
-        leaving = second_moments(np.ones(1), here[:, :1], here)
-        slope = np.vstack([second_moments(beta, there, here) - arriving, leaving, arriving[0]])
+        arriving, leaving = cross(there, there, share), cross(here[:, :1], here, share)
+        slope = np.vstack([cross(there, here, share * beta) - arriving, leaving, arriving[0]])
         theta, notes = self.method.iterate(slope, covariance, np.eye(design.shape[1])[0])
         d = times(here, theta)
         return FeatureRatio(d, d * beta, notes, choices, design.target(choices, d))
@@ -182,7 +178,7 @@ class FeatureGMM:
             beta += np.ravel(weight) * divide(
                 target.at(tally, atom)[taken], behavior.at(tally, atom)[taken]
             )
-        return beta
+        return np.asarray(beta)
 
 
 def _own_action(tally: Tally) -> Array:

@@ -1,6 +1,6 @@
 """What a continuous log shows of its reward: its noise, its tie to the next state, its kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -8,11 +8,12 @@ from scipy.special import chdtrc
 
 from cope.balancing.learned import ITERATIONS, SOLVING_PRECISION, mackay_update
 from cope.continuous.design import Design, design_of
+from cope.continuous.lookup import Tall, cross
 from cope.continuous.paper import kernel_root
 from cope.continuous.space import Space
 from cope.continuous.spectrum import Spectrum, find_spectrum
 from cope.core.arrays import Array
-from cope.core.tally import UNKNOWN, Tally, per_log
+from cope.core.tally import Tally, per_log
 from cope.inference.rewards import reward_variance
 
 WELL_REVEALED = 0.25
@@ -61,23 +62,22 @@ def reward_of(tally: Tally, space: Space) -> Outcome:
     plain = outcome_of(find_spectrum(design, design.grams), tally.reward, tally.scatter)
     if not (tally.is_confounded and tally.uses_next_state):
         return plain
-    cut = (tally.next_state == UNKNOWN) & ~tally.terminated
-    flags = [flag for flag in (tally.terminated, cut) if flag.any()]
-    extra = np.column_stack([design.following[:, 1:], *flags])
-    if not extra.shape[1] or not _depends_on(plain, extra):
+    flags = tally.terminated[:, None][:, : int(tally.terminated.any())]
+    extra = replace(design.following, beside=flags)
+    if not _depends_on(plain, extra):
         return plain
     return outcome_of(find_spectrum(design, design.grams, extra), tally.reward, tally.scatter)
 
 
-def _depends_on(reward: Outcome, extra: Array) -> bool:
+def _depends_on(reward: Outcome, extra: Tall) -> bool:
     """Whether μ would have to vary more than R does, or `extra` explains what Φ leaves."""
     spectrum, tally = reward.spectrum, reward.spectrum.design.tally
     seen = spectrum.revealed > 0
-    cross = (spectrum.vectors.T @ spectrum.design.moments(extra))[seen]
-    explained = linalg.solve(spectrum.observed[seen][:, seen], cross, assume_a="sym")
-    weighted = extra.T * tally.count.astype(extra.dtype)
-    score = weighted @ (tally.reward - tally.mean(np.ones(1))) - explained.T @ reward.moments[seen]
-    left = weighted @ extra - cross.T @ explained + np.eye(extra.shape[1])
+    mixed = (spectrum.vectors.T @ spectrum.design.moments(extra))[seen]
+    explained = linalg.solve(spectrum.observed[seen][:, seen], mixed, assume_a="sym")
+    score = cross(extra, (tally.reward - tally.mean_reward)[:, None], tally.count)[:, 0]
+    score -= explained.T @ reward.moments[seen]
+    left = cross(extra, extra, tally.count) - mixed.T @ explained + np.eye(extra.shape[1])
     gain = score @ np.linalg.lstsq(left, score)[0]
     # Noisy draws leave some of U's own effect for the next state to explain.
     well = spectrum.revealed >= WELL_REVEALED

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from cope.continuous.design import Design, Grams, times
+from cope.continuous.design import Design, Grams
+from cope.continuous.lookup import Tall, cross, times
 from cope.continuous.points import evenly
 from cope.core.arrays import Array, divide
 from cope.inference.interval import Imbalance, half_width
@@ -24,7 +25,7 @@ class Spectrum:
     """
 
     design: Design
-    extra: Array
+    extra: Tall
     metric: Array
     vectors: Array
     revealed: Array
@@ -32,10 +33,10 @@ class Spectrum:
     """The observed Gram matrix in these directions. It includes the draws' noise."""
 
     def moments(self, values: Array) -> Array:
-        weighted = self.design.tally.count * values
-        return np.append(
-            self.design.moments(values), weighted.astype(self.extra.dtype) @ self.extra
-        )
+        return np.append(self.design.moments(values), self.extra_moments(values))
+
+    def extra_moments(self, values: Array) -> Array:
+        return cross(self.extra, values[:, None], self.design.tally.count)[:, 0]
 
     def at_rows(self, coefficients: Array) -> Array:
         own, added = np.split(coefficients, [len(self.design.constant)])
@@ -92,7 +93,7 @@ def local_mass(design: Design, moments: Array) -> Array:
     return masses.reshape(len(probes), design.shape[0], -1)
 
 
-def find_spectrum(design: Design, grams: Grams, extra: Array | None = None) -> Spectrum:
+def find_spectrum(design: Design, grams: Grams, extra: Tall | None = None) -> Spectrum:
     count, matrices = (
         design.tally.count,
         [grams.imputed + design.ridge, grams.shadow, grams.observed],
@@ -100,10 +101,10 @@ def find_spectrum(design: Design, grams: Grams, extra: Array | None = None) -> S
     if extra is None:
         extra = np.zeros((len(count), 0))
     else:
-        cross, own = design.moments(extra), (extra.T * count) @ extra
+        mixed, own = design.moments(extra), cross(extra, extra, count)
         corners = own + np.eye(len(own)), own, own
         matrices = [
-            np.block([[m, cross], [cross.T, c]]) for m, c in zip(matrices, corners, strict=True)
+            np.block([[m, mixed], [mixed.T, c]]) for m, c in zip(matrices, corners, strict=True)
         ]
     revealed, vectors = linalg.eigh(matrices[1], matrices[0])
     observed = vectors.T @ matrices[2] @ vectors

@@ -1,5 +1,6 @@
 """Small array operations that the stages share."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def sum_by(index: Array, values: Array, size: int) -> Array:
     """out[k] = Σ values[i] over the i with index[i] = k."""
     if values.ndim == 1:
         return np.bincount(index, values, size).astype(float, copy=False)
-    columns = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    columns = values.reshape(len(values), math.prod(values.shape[1:]))
     out = np.empty((size, columns.shape[1]))
     for j in range(columns.shape[1]):
         out[:, j] = np.bincount(index, columns[:, j], size)
@@ -29,11 +30,9 @@ def outer_by(index: Array, weight: Array, vectors: Array, size: int) -> Array:
     )
 
 
-def divide(top: Array | float, bottom: Array, otherwise: float = 0.0) -> Array:
-    """top / bottom, or `otherwise` where bottom is not positive."""
-    out = np.full(np.broadcast_shapes(np.shape(top), bottom.shape), otherwise)
-    np.divide(top, bottom, out=out, where=bottom > TINY)
-    return out
+def divide(top: Array | float, bottom: Array) -> Array:
+    """top / bottom, or zero where bottom is not positive."""
+    return np.asarray(top / np.where(bottom > TINY, bottom, np.inf))
 
 
 def normalise(weights: Array, axis: int | tuple[int, ...] = -1) -> Array:
@@ -43,8 +42,9 @@ def normalise(weights: Array, axis: int | tuple[int, ...] = -1) -> Array:
 
 def dots(left: Array, right: Array) -> Array:
     """Dot products along the last axis."""
-    out: Array = np.einsum("...i,...i->...", left, right)
-    return out
+    if left.shape[-1] == right.shape[-1] == 1:
+        return np.asarray(left[..., 0] * right[..., 0])
+    return np.asarray(np.einsum("...i,...i->...", left, right))
 
 
 def apply(matrices: Array, vectors: Array) -> Array:
@@ -56,8 +56,7 @@ def apply(matrices: Array, vectors: Array) -> Array:
 def renumber(key: Array, size: int) -> tuple[Array, Array]:
     """The sorted distinct values of `key`, all in [0, size), and each entry's rank among them."""
     if size > max(4 * len(key), 1 << 12):
-        distinct, rank = np.unique(key, return_inverse=True)
-        return distinct, rank
+        return _renumber_by_sorting(key, size)
     present = np.zeros(size, bool)
     present[key] = True
     distinct = np.flatnonzero(present)
@@ -66,6 +65,22 @@ def renumber(key: Array, size: int) -> tuple[Array, Array]:
     ranks = np.empty(size, np.intp)
     ranks[distinct] = np.arange(len(distinct))
     return distinct, ranks.take(key)
+
+
+def _renumber_by_sorting(key: Array, size: int) -> tuple[Array, Array]:
+    bits = len(key).bit_length()
+    if size >> (63 - bits) or not len(key):
+        distinct, rank = np.unique(key, return_inverse=True)
+        return distinct, rank
+    # Sorting keys with their positions packed in is several times quicker than an argsort.
+    packed = key.astype(np.int64) << bits
+    packed |= np.arange(len(key))
+    packed.sort()
+    ordered = packed >> bits
+    new = np.append(True, ordered[1:] != ordered[:-1])
+    rank = np.empty(len(key), np.intp)
+    rank[packed & ((1 << bits) - 1)] = np.cumsum(new) - 1
+    return ordered.compress(new), rank
 
 
 def representatives(group: Array, size: int) -> Array:

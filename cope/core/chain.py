@@ -36,33 +36,39 @@ class Chain:
             if pin is not None:
                 self._matrix[:, pin] += column
         else:
-            self._matrix = sparse.eye_array(size, format="csr") - transitions.tocsr()
+            rest = sparse.eye_array(size, format="csr")
             if pin is not None:
-                places = (column, np.full(size, pin), np.arange(size + 1))
-                self._matrix += sparse.csr_array(places, (size, size))
-
-    def visits(self, start: Array) -> Array:
-        """Solve Aᵀν = start."""
-        return self._solve(start, transposed=True)
-
-    def values(self, reward: Array) -> Array:
-        """Solve A h = reward."""
-        return self._solve(reward, transposed=False)
-
-    def _solve(self, right: Array, *, transposed: bool) -> Array:
-        matrix = self._matrix.T if transposed else self._matrix
-        try:
-            if isinstance(matrix, np.ndarray):
-                return np.asarray(
-                    linalg.lu_solve(self._dense, right, int(transposed), check_finite=False)
+                rest += sparse.csr_array(
+                    (column, np.full(size, pin, np.int32), np.arange(size + 1, dtype=np.int32)),
+                    (size, size),
                 )
+            self._matrix = rest - transitions.tocsr()
+
+    def visits(self, start: Array, tolerance: float = 1e-10, guess: Array | None = None) -> Array:
+        """Solve Aᵀν = start. The tolerance and the guess matter only for a large chain."""
+        return self._solve(start, True, tolerance, guess)
+
+    def values(self, reward: Array, tolerance: float = 1e-10) -> Array:
+        """Solve A h = reward."""
+        return self._solve(reward, False, tolerance, None)
+
+    def _solve(
+        self, right: Array, transposed: bool, tolerance: float, guess: Array | None
+    ) -> Array:
+        try:
+            if isinstance(self._matrix, np.ndarray):
+                return np.asarray(linalg.lapack.dgetrs(*self._dense, right, int(transposed))[0])
             if "_sparse" not in vars(self):
-                # Starting from zero, BiCGSTAB breaks down on a right side with one entry.
-                guess = np.full(len(right), np.abs(right).mean())
+                matrix, size = self._matrix.T if transposed else self._matrix, np.linalg.norm(right)
+                # From zero, BiCGSTAB breaks down on a right side with one entry. Its tests for
+                # breakdown are absolute, so the right side is scaled to length one.
+                right, size = right / (size or 1), size or 1
+                start = np.full(len(right), np.abs(right).mean()) if guess is None else guess / size
                 with np.errstate(all="ignore"):
-                    answer, _ = bicgstab(matrix, right, guess, rtol=1e-11, maxiter=ITERATIONS)
-                    if np.linalg.norm(matrix @ answer - right) <= 1e-9 * np.linalg.norm(right):
-                        return np.asarray(answer)
+                    answer, _ = bicgstab(matrix, right, start, rtol=tolerance, maxiter=ITERATIONS)
+                    if np.linalg.norm(matrix @ answer - right) <= 10 * tolerance:
+                        return np.asarray(answer * size)
+                right = right * size
             return np.asarray(self._sparse.solve(right, "T" if transposed else "N"))
         except RuntimeError as error:
             raise SolverError(f"The policy's chain has no unique solution: {error}") from None

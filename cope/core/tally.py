@@ -88,7 +88,7 @@ class Tally:
     model: Any = None
     """The `LatentModel` that gave the posterior, if one did."""
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of states, actions and confounder values."""
         return len(self.labels.states), len(self.labels.actions), self.posterior.shape[1]
@@ -109,6 +109,10 @@ class Tally:
     @cached_property
     def rows(self) -> float:
         return float(self.count.sum())
+
+    @cached_property
+    def mean_reward(self) -> float:
+        return self.mean(np.ones(1))
 
     @cached_property
     def cell(self) -> Array:

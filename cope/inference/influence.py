@@ -36,7 +36,9 @@ class Flow:
 
     def values(self, reward: Array) -> Array:
         """h at each node, for a mean reward in each state."""
-        return self.chain.values(np.append(reward, [0, 0]))
+        # An average's h ignores the reward's level, which would only swamp the solver's tolerance.
+        level = 0 if self.criterion.is_sum else self.tally.mean_reward
+        return self.chain.values(np.append(reward - level, [0, 0]), 1e-6)
 
     def ahead(self, values: Array) -> Array:
         """γ h(s') at each group."""
@@ -85,6 +87,8 @@ class RatioInfluence:
 @per_log
 def _left_out(tally: Tally) -> Array:
     """The jackknife's factor for a row that holds more than an equal part of its (s, a, u)."""
+    if not tally.is_confounded:
+        return np.ones(1)
     equal = 1 / tally.at_cell(tally.support.sum(axis=2, keepdims=True))
     factor: Array = 1 / (1 - (portions(tally) - equal).clip(0, 0.5))
     return factor
@@ -112,6 +116,8 @@ def ratio_influence(flow: Flow, fitted: Array) -> RatioInfluence:
     stake = normalise(tally.count * flow.ratio.weights**2 * leverage)
     noise = max(noise, stake @ squares / max(stake @ (1 - leverage), 0.1))
     hidden = flow.ratio.weights / tally.rows * np.sqrt(leverage * noise)
-    plain = tally.expected * tally.at_cell(divide(flow.ratio.mass, tally.support))
-    thin = float(np.vdot(plain, np.broadcast_to(surprise, plain.shape)))
+    thin = 0.0
+    if tally.is_confounded:
+        plain = tally.expected * tally.at_cell(divide(flow.ratio.mass, tally.support))
+        thin = float(np.vdot(plain, surprise))
     return RatioInfluence(offset, hidden, flow.start_influence(values), thin, values)

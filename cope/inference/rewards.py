@@ -51,7 +51,7 @@ def triple_cells(tally: Tally) -> Cells:
 
 @per_log
 def reward_variance(tally: Tally) -> float:
-    centred = tally.reward - tally.mean(np.ones(1))
+    centred = tally.reward - tally.mean_reward
     return float(tally.scatter.sum() + tally.count @ centred**2) / tally.rows
 
 
@@ -92,7 +92,7 @@ def _fit_shape(tally: Tally) -> RewardShape:
     rows, scatter = _triple_scatter(tally)
     variance, calibration = _noise(tally, rows, scatter)
     unit = reward_variance(tally)
-    reward = (tally.reward - tally.mean(np.ones(1))) / np.sqrt(unit)
+    reward = (tally.reward - tally.mean_reward) / np.sqrt(unit)
     weight = tally.count * (unit / variance)[triple]
     cells = make_cells(pairs.cell, tally.posterior, weight)
     model = cells.model(EXACT)

@@ -42,7 +42,9 @@ class Balance:
         least = self.other_variance + per_row @ self.mass.sum(axis=1) ** 2
         prices = PRICES / np.sqrt(least + 1e-300)
         picks = np.stack([np.argmin(bias + price * added, axis=1) for price in prices], axis=1)
-        biases, variances = (np.take_along_axis(x, picks, 1).sum(axis=0) for x in (bias, added))
+        biases, variances = (
+            x[np.arange(len(x))[:, None], picks].sum(axis=0) for x in (bias, added)
+        )
         best = np.argmin(half_width(np.sqrt(least + variances), biases, self.level))
         ridges: Array = RIDGES[picks[:, best]]
         return ridges

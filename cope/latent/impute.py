@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from cope.core.tally import Tally
+from cope.core.threads import one_thread
 from cope.errors import InputError
 from cope.latent.checks import model_concerns
 from cope.latent.em import fit_model
@@ -17,7 +18,8 @@ def checked(model: LatentModel, tally: Tally) -> LatentModel:
 
 
 def fit_checked(tally: Tally, classes: int | Literal["auto"] = "auto") -> LatentModel:
-    return checked(fit_model(tally, classes), tally)
+    with one_thread():
+        return checked(fit_model(tally, classes), tally)
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,15 +87,33 @@ def encode(
     factors = [factorise(sheet, heading) for heading in headings]
     for heading, (_, values) in zip(headings, factors, strict=True):
         check_limit(len(values), limit, kind, f"{sheet.name}, column {heading!r}")
+    if all(pa.types.is_integer(values.type) for _, values in factors):
+        return _encode_integers(factors)
     lists = [values.to_pylist() for _, values in factors]
     labels = vocabulary(value for values in lists for value in values)
     place = {label_key(label): number for number, label in enumerate(labels)}
     columns = []
     for (codes, _), values in zip(factors, lists, strict=True):
-        table = np.array([*(place.get(label_key(value), UNKNOWN) for value in values), UNKNOWN])
-        unchanged = np.array_equal(table[:-1], np.arange(len(values)))
-        columns.append(codes if unchanged else table.take(codes))
+        places = [place.get(label_key(value), UNKNOWN) for value in values]
+        columns.append(_recode(codes, np.array(places, np.intp)))
     return columns, labels
+
+
+def _encode_integers(
+    factors: Sequence[tuple[Array, pa.Array]],
+) -> tuple[list[Array], tuple[Label, ...]]:
+    """Integers have one spelling each, so no loop over them is needed."""
+    own = [values.to_numpy() for _, values in factors]
+    labels = np.unique(np.concatenate(own))
+    columns = [
+        _recode(codes, labels.searchsorted(v)) for (codes, _), v in zip(factors, own, strict=True)
+    ]
+    return columns, tuple(labels.tolist())
+
+
+def _recode(codes: Array, places: Array) -> Array:
+    unchanged = np.array_equal(places, np.arange(len(places)))
+    return codes if unchanged else np.append(places, UNKNOWN).take(codes)
 
 
 def vocabulary(values: Iterable[Any]) -> tuple[Label, ...]:

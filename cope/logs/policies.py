@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -63,21 +64,21 @@ def _from_array(policy: Array, labels: Labels, name: str) -> Array:
         policy = policy[:, :, 0]
     if policy.ndim == 3 and len(labels.confounders) == 1:
         raise NoConfounderError(f"{name} depends on the confounder, but the log has no posterior.")
-    indices = [[state[0] for state in labels.states], list(labels.actions)]
+    indices = [np.array([*chain.from_iterable(labels.states)]), np.array(labels.actions)]
     fits = policy.ndim in (2, 3) and len(labels.state_columns) == 1
     for values, length in zip(indices, policy.shape, strict=False):
-        fits = fits and all(isinstance(value, int) and 0 <= value < length for value in values)
+        fits = fits and values.dtype.kind in "ib" and 0 <= values.min() <= values.max() < length
     if not fits or policy.shape[2:] not in ((), (1,), (len(labels.confounders),)):
         raise InputError(
             f"{name} is an array of shape {policy.shape}. An array is indexed by [state, action] "
             "or [state, action, confounder], so the log's labels must be integers within it."
         )
-    states, actions = (np.array(values, np.intp) for values in indices)
+    states, actions = (values.astype(np.intp) for values in indices)
     rows = np.atleast_3d(policy).astype(float)[states]
     _check(rows, np.ones(len(rows), bool), labels, name)
-    absent = np.setdiff1d(np.flatnonzero(rows.any(axis=(0, 2))), actions)
-    if len(absent):
-        raise _unknown_action(name, int(absent[0]), labels)
+    for action in set(range(rows.shape[1])) - set(actions.tolist()):
+        if rows[:, action].any():
+            raise _unknown_action(name, action, labels)
     return rows[:, actions]
 
 

@@ -112,7 +112,7 @@ def _states(
         there.append(_following(sheet, headings[-1], order, linked, here[-1], stated))
         vocabularies.append(vocabulary)
     if len(here) == 1:
-        return here[0], there[0], tuple((label,) for label in vocabularies[0])
+        return here[0], there[0], tuple(zip(vocabularies[0]))
     known = np.all([column != UNKNOWN for column in there], axis=0)
     stacked = [np.concatenate([now, then[known]]) for now, then in zip(here, there, strict=True)]
     joint, count = join(stacked, [len(vocabulary) for vocabulary in vocabularies])

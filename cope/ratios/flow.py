@@ -23,6 +23,9 @@ from cope.inference.rewards import pair_cells
 from cope.ratios.closed import exit_chances
 from cope.ratios.unlogged import logged_choice, stand_in_shift, unseen_chance
 
+ROUGH = 1e-5
+"""The tolerance of the first solve, which only says where the log runs out."""
+
 
 @dataclass(frozen=True)
 class FlowBalance:
@@ -42,7 +45,7 @@ class FlowBalance:
         if exits.any():
             moves = transitions(tally, carried, criterion, exits)
         chain, source = chain_of(moves, criterion), inflow(tally, criterion)
-        visits = chain.visits(source).clip(0)
+        visits = chain.visits(source, ROUGH).clip(0)
         wanted = visits[:states, None, None] * wanted
 
         lost = tally.by_cell(visits[tally.state] * carried * (routes(tally).node == states))
@@ -57,11 +60,11 @@ class FlowBalance:
             carry = partial(_balancing_carried, tally, ridges)
             moves = transitions(tally, carry(choice), criterion, exits)
             chain = chain_of(moves, criterion)
-            visits = chain.visits(source)
         shift = stand_in_shift(tally, wanted, _expected_rows(tally, question))
         if shift is not None:
             arrivals = sum_by(routes(tally).node, carry(shift), states + 2)
-            visits = chain.visits(source + criterion.gamma * arrivals)
+            source = source + criterion.gamma * arrivals
+        visits = chain.visits(source, 1e-9, visits)
         mass = visits[:states, None, None] * choice + (0 if shift is None else shift)
         notes = Notes().plus(
             _trap_concern(trapped, exits, visits[:states], criterion),
@@ -148,7 +151,9 @@ def transitions(
         edges[0] = (*edges[0][:2], edges[0][2] * (1 - exits[tally.state]))
         edges.append((every, np.full(states, nodes + (END if criterion.is_sum else LOST)), exits))
     source, target, chance = (np.concatenate(column) for column in zip(*edges, strict=True))
-    moves = sparse.csr_array((chance, (source, target)), (nodes, nodes))
+    moves = sparse.csr_array(
+        (chance, (source.astype(np.int32), target.astype(np.int32))), (nodes, nodes)
+    )
     moves.eliminate_zeros()
     return moves
 

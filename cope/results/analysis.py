@@ -9,8 +9,18 @@ import numpy as np
 
 from cope.core.arrays import dots
 from cope.core.criteria import Criterion
-from cope.core.stages import Confidence, Estimate, Estimator, Gram, Penalty, Question, Ratio
-from cope.core.tally import Tally
+from cope.core.stages import (
+    Confidence,
+    Estimate,
+    Estimator,
+    Gram,
+    Penalty,
+    Question,
+    Ratio,
+    RatioMethod,
+)
+from cope.core.tally import Tally, per_log
+from cope.core.threads import one_thread
 from cope.errors import InputError
 from cope.logs.load import Log
 from cope.logs.row_policies import resolve_policy
@@ -31,10 +41,23 @@ Stages = Callable[[Tally, Estimator, Question, Confidence, Penalty], Fit]
 def run_stages(
     tally: Tally, estimator: Estimator, question: Question, confidence: Confidence, C: Penalty
 ) -> Fit:
-    """ratio → gram → solve, in this process and without a cache."""
-    ratio = estimator.ratio.ratio(tally, question)
-    gram = estimator.features.gram(tally, question, ratio, confidence)
-    return Fit(ratio, gram, estimator.solver.solve(tally, gram, C))
+    """ratio → gram → solve, in this process. Estimators share equal ratios."""
+    with one_thread():
+        ratio = _ratio(tally, estimator.ratio, question)
+        gram = estimator.features.gram(tally, question, ratio, confidence)
+        return Fit(ratio, gram, estimator.solver.solve(tally, gram, C))
+
+
+def _ratio(tally: Tally, method: RatioMethod, question: Question) -> Ratio:
+    known = _ratios(tally).setdefault(question, [])
+    if not any(method == used for used, _ in known):
+        known.append((method, method.ratio(tally, question)))
+    return next(ratio for used, ratio in known if method == used)
+
+
+@per_log
+def _ratios(tally: Tally) -> dict[Question, list[tuple[RatioMethod, Ratio]]]:
+    return {}
 
 
 @dataclass(frozen=True, eq=False)

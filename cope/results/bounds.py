@@ -7,6 +7,7 @@ import numpy as np
 
 from cope.bounds.curve import DEFAULT_ODDS, MOST_ODDS, Bounds, check_odds
 from cope.core.arrays import Array
+from cope.core.threads import one_thread
 from cope.errors import InputError
 from cope.results.analysis import Analysis
 
@@ -41,13 +42,16 @@ def bounds_dataset(
         raise refuse_confounded_target()
     values = check_odds(DEFAULT_ODDS if odds is None else odds)
     blind = [target[:, :, :1] for target in targets]
-    bounds = Bounds.of(analysis.by_reward, blind, analysis.criterion, analysis.confidence)
+    with one_thread():
+        bounds = Bounds.of(analysis.by_reward, blind, analysis.criterion, analysis.confidence)
+        curves = bounds.curve(values)
+        tipping = {"tipping_odds": bounds.tipping_odds()} if len(targets) == 2 else {}
     dataset = xr.Dataset(
-        {name: ("odds", curve) for name, curve in bounds.curve(values).items()},
+        {name: ("odds", curve) for name, curve in curves.items()},
         {"odds": values},
         {"format_version": FORMAT, "criterion": analysis.criterion.name, "level": bounds.level},
     )
-    return dataset.assign(tipping_odds=bounds.tipping_odds()) if len(targets) == 2 else dataset
+    return dataset.assign(tipping)
 
 
 def tipping_sentence(policy: str, against: str, odds: float) -> str:

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 BASELINES = ("naive", "unadjusted", "ips", "direct", "doubly_robust", "paper")
 GMM_BASELINES = ("ips", "direct", "paper")
-MOST_GMM_STATES = 300
-"""Above this, the paper's ratio would take far longer than the answer itself."""
+MOST_GMM_STATES, MOST_GMM_GROUPS = 300, 20_000
+"""Above these, the paper's ratio would take far longer than the answer itself."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,11 +111,8 @@ class Result:
         """What simpler estimators say. They are computed when first asked for."""
         tally, found = self.analysis.tally, {}
         skipped = {self.estimator, *(() if tally.is_confounded else ("unadjusted",))}
-        if (
-            self.criterion != "average"
-            or not tally.uses_next_state
-            or tally.shape[0] > MOST_GMM_STATES
-        ):
+        too_large = tally.shape[0] > MOST_GMM_STATES or len(tally.count) > MOST_GMM_GROUPS
+        if self.criterion != "average" or not tally.uses_next_state or too_large:
             skipped.update(GMM_BASELINES)
         for name in BASELINES:
             if name not in skipped:

@@ -82,7 +82,7 @@ def test_two_draws_leave_no_bias():
     problem = cope.environment("linear_gaussian", draws=2)
     result = cope.evaluate(problem.log(1_500))
     assert result.value == pytest.approx(problem.value(), abs=0.04)
-    assert result.baselines["direct"].value < problem.value() - 0.3
+    assert cope.evaluate(problem.log(200), estimator="direct").value < problem.value() - 0.3
 
 
 def test_the_exact_value_matches_simulation():
