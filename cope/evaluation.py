@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+import pyarrow as pa
+
 from cope.core.arrays import Array
 from cope.core.criteria import Criterion, named_criterion
 from cope.core.stages import Confidence, Estimator, Penalty, check_penalty
@@ -86,6 +88,8 @@ class Request:
         """Load and impute `source`, unless `log` is what that gave."""
         if log is None:
             log = load_log(source, self.layout, self.criterion)
+            if log.tally.is_continuous:
+                pa.default_memory_pool().release_unused()  # The features will need the room.
             log = replace(log, tally=self.oracle.impute(log.tally))
         by_reward = replace(self.layout, by_reward=True, draws=None)
         reread = partial(load_log, source, by_reward, self.criterion)

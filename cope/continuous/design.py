@@ -139,7 +139,8 @@ class Design:
     def choices(self, policy: RowPolicy) -> Array:
         """[group, action, j]: E[π(a|s,U) χ_j(U)] under each row's posterior."""
         if not policy.sees_confounder:
-            return np.asarray(policy.at(self.tally, 0)[:, :, None] * self.mean[:, None, :])
+            chances = policy.at(self.tally, 0)[:, :, None]
+            return np.asarray(np.multiply(chances, self.mean[:, None, :], dtype=self.state.dtype))
         sums = np.zeros((len(self.mean), self.shape[0], self.shape[2]))
         for atom, weight, points in confounder_of(self.tally).each():
             features = weight * self.bases.confounder(points)

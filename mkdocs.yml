@@ -1,0 +1,25 @@
+site_name: cope
+site_description: Off-policy evaluation from logs with latent confounders
+theme:
+  name: mkdocs
+  highlightjs: false # It would be fetched from another site.
+exclude_docs: __pycache__/
+validation:
+  anchors: warn
+nav:
+  - Home: index.md
+  - Quick starts:
+      - Researchers: researchers.md
+      - Analysts: analysts.md
+      - Continuous problems: continuous.md
+  - Using cope:
+      - Logs and policies: formats.md
+      - Reading a result: results.md
+      - Assumptions and limits: assumptions.md
+      - Proxies and bounds: proxies.md
+      - Running and scaling: running.md
+      - Extending: extending.md
+  - Reference:
+      - The method: method.md
+      - API: api.md
+      - Accuracy and speed: figures.md
