@@ -25,7 +25,7 @@ BLOCK = re.compile(r"^```(sh|python|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
 def test_a_pages_examples_run(page, shell):
-    """Its shell blocks run first and its Python blocks after. Its text blocks quote their output."""
+    """Shell blocks run first, and then Python blocks. Text blocks quote their output."""
     shutil.copytree(ROOT / "docs/own", shell.folder / "own")
     shell.environment["PATH"] = f"{Path(sys.executable).parent}:{shell.environment['PATH']}"
     blocks, printed = BLOCK.findall(page.read_text()), ""
