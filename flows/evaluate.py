@@ -10,13 +10,14 @@ from prefect import flow
 
 from cope.core.stages import Confidence, Estimator, Penalty, Question
 from cope.core.tally import Tally
+from cope.errors import InputError
 from cope.evaluation import Request, compare_on
 from cope.files import write_text
 from cope.flows.options import check_output, named_policies
 from cope.flows.publish import publish_comparison
 from cope.results.analysis import Fit
 from cope.tasks.codec import read_values
-from cope.tasks.estimate import add_estimate
+from cope.tasks.estimate import Refusal, add_estimate
 from cope.tasks.latent import ImputeLog
 from cope.tasks.load import Load, content_of
 from cope.tasks.own import OwnCode, add_folders
@@ -36,7 +37,10 @@ class CachedStages:
 
     def value(self, step: Step) -> Any:
         self.runner.run(self.plan)
-        return read_values(self.runner.path(step))[0]
+        value = read_values(self.runner.path(step))[0]
+        if isinstance(value, Refusal):
+            raise InputError(value.message)
+        return value
 
     def estimate(
         self,

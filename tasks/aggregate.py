@@ -9,9 +9,11 @@ import numpy as np
 import xarray as xr
 
 from cope.core.criteria import Criterion
+from cope.core.stages import Concern, Estimate, Notes
 from cope.environments.protocol import Environment
 from cope.results.study import study_dataset
 from cope.tasks.codec import read_values
+from cope.tasks.estimate import Refusal
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Aggregate:
         coordinates = dict(self.coordinates)
         seeds = {seed: place for place, seed in enumerate(coordinates["seed"])}
         estimates = {
-            (estimator, size, seeds[seed], *swept): replace(estimate, weights=np.zeros(0))
+            (estimator, size, seeds[seed], *swept): _light(estimate)
             for (estimator, size, *swept), path in zip(self.places, parents, strict=True)
             for seed, estimate in read_values(path).items()
         }
@@ -50,3 +52,11 @@ class Aggregate:
             if np.allclose(truth - truth.isel({name: 0}), 0, atol=1e-12):
                 truth = truth.isel({name: 0})
         return truth
+
+
+def _light(estimate: Estimate | Refusal) -> Estimate:
+    """The estimate without its weights. A refusal becomes a missing value with a warning."""
+    if isinstance(estimate, Refusal):
+        concern = Concern("refused", f"No estimate was given. {estimate.message}")
+        return Estimate(np.nan, np.zeros(0), Notes().plus(concern))
+    return replace(estimate, weights=np.zeros(0))

@@ -11,6 +11,7 @@ from cope.core.tally import Tally
 from cope.errors import CopeError, InputError, unknown
 from cope.logs.load import Log
 from cope.tasks.codec import leaves_of, read_values
+from cope.tasks.estimate import Refusal
 from cope.tasks.store import STAGES, Artifact, Store
 from cope.tasks.upkeep import matches
 from cope.tasks.usage import latest_runs
@@ -74,6 +75,8 @@ def open_artifact(store: Store, artifact: Artifact, seed: int | None) -> Any:
     if artifact.recipe.stage == "simulate":
         return pd.read_parquet(path, filters=[("seed", "==", seed)]).drop(columns="seed")
     value = read_values(path)[seed]
+    if isinstance(value, Refusal):
+        raise InputError(f"This seed's log was refused. {value.message}")
     if isinstance(value, Log | Tally):
         return pd.DataFrame(_tally_columns(value.tally if isinstance(value, Log) else value))
     variables, sizes = {}, dict[str, int]()

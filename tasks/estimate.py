@@ -9,14 +9,31 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from cope.core.stages import Confidence, Estimator, Features, Penalty, Question, RatioMethod, Solver
+from cope.errors import InputError
 from cope.tasks.codec import read_values, write_values
 from cope.tasks.steps import Plan, Step
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """Stands in for the output of a seed whose log a stage refused, so that the others go on."""
+
+    message: str
+
+
 def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path) -> None:
     inputs = [read_values(path) for path in parents]
-    # Each tally is let go once it is used, and with it all that it has remembered.
-    write_values(out, {s: stage(*(values.pop(s) for values in inputs)) for s in list(inputs[0])})
+
+    def run(seed: int) -> Any:
+        # Each tally is let go once it is used, and with it all that it has remembered.
+        given = [values.pop(seed) for values in inputs]
+        refusal = next((value for value in given if isinstance(value, Refusal)), None)
+        try:
+            return refusal or stage(*given)
+        except InputError as error:
+            return Refusal(str(error))
+
+    write_values(out, {seed: run(seed) for seed in list(inputs[0])})
 
 
 @dataclass(frozen=True)

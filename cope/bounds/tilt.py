@@ -15,11 +15,11 @@ from scipy.special import ndtri
 from cope.core.arrays import Array, normalise, sum_by
 from cope.core.criteria import Criterion
 from cope.core.flow import END, LOST, chain_of, routes
+from cope.core.moves import inflow, transitions
 from cope.core.tally import Tally
 from cope.inference.interval import Influence
 from cope.inference.rewards import pair_cells
 from cope.ratios.closed import exit_chances
-from cope.ratios.flow import inflow, transitions
 from cope.ratios.unlogged import logged_choice
 
 ROUNDS = 40

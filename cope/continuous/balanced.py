@@ -7,16 +7,16 @@ import numpy as np
 
 from cope.balancing.balanced import IntervalGram, with_fit_error, within_interval
 from cope.balancing.learned import SOLVING_PRECISION
-from cope.continuous.interval import assumption_concerns, find_centre, full_target, with_total
+from cope.continuous.checks import assumption_concerns, region_concern
+from cope.continuous.interval import find_centre, full_target, with_total
 from cope.continuous.paper import RidgePath
-from cope.continuous.ratio import FeatureRatio, transitions_of
 from cope.continuous.rewards import learn_prior, reward_of
 from cope.continuous.space import Space
-from cope.core.stages import Concern, Confidence, Estimate, Penalty, Question
+from cope.continuous.transitions import FeatureRatio, transitions_of
+from cope.core.stages import Confidence, Estimate, Penalty, Question
 from cope.core.tally import Tally
 from cope.inference.centre import reward_span
 from cope.inference.concerns import identification_concern
-from cope.inference.gaps import NOTABLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class LearnedKernelFeatures:
         notes = ratio.notes.plus(
             *assumption_concerns(moves.design),
             unidentified,
-            _leaves_the_log(tally, ratio, unlogged),
+            region_concern(tally, ratio, unlogged),
             identified=unidentified is None,
             unlogged_mass=unlogged,
             rank=len(reward.moments),
@@ -63,21 +63,6 @@ class LearnedKernelFeatures:
             for when, missed in (("before", before - target), ("after", after - target))
         }
         return SmoothGram(notes.plus(**sizes), centre.terms, interval, path, prior.penalty)
-
-
-def _leaves_the_log(tally: Tally, ratio: FeatureRatio, unlogged: float) -> Concern | None:
-    """Weights that extrapolate have large negative parts, which cancel."""
-    negative = tally.count @ (-ratio.weights).clip(0) / abs(tally.count @ ratio.weights)
-    negative = negative if tally.uses_next_state else 0.0
-    if unlogged < 3 * NOTABLE and negative < 0.5:
-        return None
-    return Concern(
-        "unlogged",
-        "The policy takes actions or reaches states that lie outside the logged region, so the "
-        "estimate extrapolates. The interval is widened, and verdicts are withheld. Evaluate a "
-        "policy closer to the logged one, or log more widely.",
-        withholds_verdict=True,
-    )
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,21 @@
 """The interval of a continuous problem: the same three sources of error, in features."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.special import chdtrc
 
 from cope.continuous.design import Design
 from cope.continuous.lookup import times
 from cope.continuous.points import confounder_of
-from cope.continuous.ratio import FeatureRatio, Transitions, start_features
 from cope.continuous.rewards import Outcome, outcome_of
 from cope.continuous.spectrum import RIDGES, local_mass
+from cope.continuous.transitions import FeatureRatio, Transitions, start_features
 from cope.core.arrays import Array, apply, dots
 from cope.core.criteria import Criterion
-from cope.core.stages import Concern, Confidence
+from cope.core.stages import Confidence
 from cope.core.tally import Tally
-from cope.inference.assumptions import ALARM, persistence_of, state_concern
 from cope.inference.centre import Centre, reward_span
 from cope.inference.interval import ErrorTerms, Gaps, Influence
-
-VISIBLE_SHARE = 1e-3
 
 
 def full_target(reward: Outcome, ratio: FeatureRatio) -> Array:
@@ -28,6 +26,30 @@ def full_target(reward: Outcome, ratio: FeatureRatio) -> Array:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class RewardFit:
+    """R = μ(s, a, u) + g(s') + noise, and the weights that balance both terms."""
+
+    weights: Array
+    coefficients: Array
+    """The weights' coefficients on Φ."""
+    mu: Array
+    effect: Array
+    """g(s') at each group."""
+
+
+@dataclass(frozen=True, eq=False)
+class FutureFit:
+    """Y = g(s') + γ h(s'), and its regression on Φ."""
+
+    values: Array
+    """h(s) at each group."""
+    outcome: Array
+    coefficients: Array
+    surprise: Array
+    start: Array
+
+
 def find_centre(
     reward: Outcome,
     moves: Transitions,
@@ -35,71 +57,103 @@ def find_centre(
     criterion: Criterion,
     confidence: Confidence,
 ) -> Centre:
-    spectrum, design, tally = reward.spectrum, moves.design, moves.design.tally
+    spectrum, tally = reward.spectrum, moves.design.tally
     target, ridge = full_target(reward, ratio), ratio.ridge
     if tally.uses_next_state:
         ridge = spectrum.best_ridge(
             target, reward.residual**0.5, reward.deviation, confidence.level
         )
-    # R = μ(s, a, u) + g(s') + noise, and the weights that balance both.
-    balance = spectrum.inverse(target, ridge)
-    fit = spectrum.vectors @ (spectrum.gain(ridge) * reward.moments)
-    (balance_own, _), (mu, g) = (np.split(c, [len(design.constant)]) for c in (balance, fit))
-    mu = mu + tally.mean_reward * design.constant
-    weights = with_total(tally, spectrum.at_rows(balance), tally.count @ ratio.d / tally.rows)
-    effect = times(spectrum.extra, g)
-    offset = weights * (tally.reward - effect - design.at_rows(mu))
-    offset += _shadow_part(design, balance_own, mu)
-
-    # Y = g(s') + γ h(s'), its regression on Φ, and the weights that carry the chain.
-    def regress(values: Array) -> Array:
-        return moves.inverse(design.moments(values, moves.weight * tally.count), ratio.ridge)
-
-    now = mu + regress(effect)
-    values, ahead, start = _values(design, ratio, criterion, now)
-    later = regress(effect + ahead)
-    carry, own = moves.inverse(ratio.target, ratio.ridge), design.own(later)
-    offset += ratio.weights / tally.rows * (effect + ahead)
-    if tally.uses_next_state:
-        offset -= moves.weight * dots(design.own(carry), apply(design.square, own))
-    else:
-        offset -= ratio.weights / tally.rows * dots(own, design.mean)
-        offset += moves.weight * _shadow_part(design, carry, later)
-    # The target's own moments are sample means too.
-    value = tally.mean(weights) * tally.rows
-    worth = dots(design.by_action(mu + later), ratio.choices).sum(axis=1)
-    offset += ratio.d * (worth - values - (0 if criterion.is_sum else value)) / tally.rows
+    now = _fit_reward(reward, target, ridge, float(tally.count @ ratio.d) / tally.rows)
+    later = _fit_future(moves, ratio, criterion, now)
+    value = tally.mean(now.weights) * tally.rows
+    influence = _influence(reward, moves, ratio, now, later, 0 if criterion.is_sum else value)
 
     outcome = reward
     if not tally.uses_next_state:
-        outcome = outcome_of(spectrum, tally.reward + ahead, tally.scatter)
-    surprise = moves.weight * (effect + ahead - dots(own, design.mean))
-    noises = np.array([reward.residual, tally.count @ surprise**2 / tally.rows])
-    hidden = np.stack([weights, ratio.weights / tally.rows], axis=1)
-    hidden *= np.sqrt(np.outer(_leverage(design, spectrum.revealed), noises))
+        outcome = outcome_of(spectrum, tally.reward + later.outcome, tally.scatter)
     imbalance = spectrum.imbalance(target, ridge, outcome.deviation)
-    sensitivity = None
     if not tally.uses_next_state:
-        imbalance = imbalance.with_future(
-            np.sqrt(tally.count / tally.rows) * surprise, outcome.deviation
-        )
-    if tally.model:
-        residual = tally.reward + ahead - design.at_rows(mu + later)
-        slope = design.own(balance_own) * residual[:, None] - weights[:, None] * design.own(
-            mu + later
-        )
-        chances = ratio.choices[:, :, 0] * (ratio.d / tally.rows)[:, None]
-        slope += np.einsum("ia,iaj->ij", chances, design.by_action(mu + later))
-        sensitivity = slope @ design.bases.confounder(confounder_of(tally).sample).T
-    gaps = _gaps(moves, ratio, values, confidence)
+        future = np.sqrt(tally.count / tally.rows) * later.surprise
+        imbalance = imbalance.with_future(future, outcome.deviation)
+    terms = ErrorTerms(value, influence, imbalance, _gaps(moves, ratio, later.values, confidence))
+    least = spectrum.imbalance(target, RIDGES[0], outcome.deviation).bound()
+    lasting = least if least > 2 * influence.std_error(tally) else 0.0
+    sensitivity = _sensitivity(moves.design, ratio, now, later) if tally.model else None
+    return Centre(now.weights, terms, lasting, sensitivity)
+
+
+def _fit_reward(reward: Outcome, target: Array, ridge: float, total: float) -> RewardFit:
+    spectrum, design = reward.spectrum, reward.spectrum.design
+    balance, size = spectrum.inverse(target, ridge), len(design.constant)
+    fit = spectrum.vectors @ (spectrum.gain(ridge) * reward.moments)
+    return RewardFit(
+        with_total(design.tally, spectrum.at_rows(balance), total),
+        balance[:size],
+        fit[:size] + design.tally.mean_reward * design.constant,
+        times(spectrum.extra, fit[size:]),
+    )
+
+
+def _fit_future(
+    moves: Transitions, ratio: FeatureRatio, criterion: Criterion, now: RewardFit
+) -> FutureFit:
+    design = moves.design
+
+    def regress(values: Array) -> Array:
+        return moves.inverse(design.moments(values, moves.weight * design.tally.count), ratio.ridge)
+
+    values, ahead, start = _values(design, ratio, criterion, now.mu + regress(now.effect))
+    outcome = now.effect + ahead
+    coefficients = regress(outcome)
+    surprise = moves.weight * (outcome - design.at_rows(coefficients))
+    return FutureFit(values, outcome, coefficients, surprise, start)
+
+
+def _influence(
+    reward: Outcome,
+    moves: Transitions,
+    ratio: FeatureRatio,
+    now: RewardFit,
+    later: FutureFit,
+    gain: float,
+) -> Influence:
+    """`gain` is the value for an average, and zero for a sum."""
+    design, tally = moves.design, moves.design.tally
+    # Through the reward's regression.
+    offset = now.weights * (tally.reward - now.effect - design.at_rows(now.mu))
+    offset += _shadow_part(design, now.coefficients, now.mu)
+    # Through the regression of what follows.
+    carry, carried = moves.inverse(ratio.target, ratio.ridge), ratio.weights / tally.rows
+    if tally.uses_next_state:
+        expected = dots(design.own(carry), apply(design.square, design.own(later.coefficients)))
+        offset += carried * later.outcome - moves.weight * expected
+    else:
+        offset += carried * (later.outcome - design.at_rows(later.coefficients))
+        offset += moves.weight * _shadow_part(design, carry, later.coefficients)
+    # Through the target's moments, which are sample means too.
+    worth = dots(design.by_action(now.mu + later.coefficients), ratio.choices).sum(axis=1)
+    offset += ratio.d * (worth - later.values - gain) / tally.rows
+
+    noises = np.array([reward.residual, tally.count @ later.surprise**2 / tally.rows])
+    hidden = np.stack([now.weights, carried], axis=1)
+    hidden *= np.sqrt(np.outer(_leverage(design, reward.spectrum.revealed), noises))
     # Fitting k features to a row's own draws and next state biases the chain by a term in k/n.
     thin = tally.is_confounded * len(design.constant) / tally.rows * np.sqrt(noises[1]) / 2
-    influence = Influence(weights, offset, hidden, start, float(thin * (tally.count @ weights)))
-    terms = ErrorTerms(value, influence, imbalance, gaps)
-    least = spectrum.imbalance(target, RIDGES[0], outcome.deviation).bound()
-    return Centre(
-        weights, terms, least if least > 2 * terms.influence.std_error(tally) else 0.0, sensitivity
+    return Influence(
+        now.weights, offset, hidden, later.start, float(thin * (tally.count @ now.weights))
     )
+
+
+def _sensitivity(design: Design, ratio: FeatureRatio, now: RewardFit, later: FutureFit) -> Array:
+    """[group, u]: the estimate's derivative in a row's posterior."""
+    tally, worth = design.tally, now.mu + later.coefficients
+    residual = tally.reward + later.outcome - design.at_rows(worth)
+    slope = design.own(now.coefficients) * residual[:, None] - now.weights[:, None] * design.own(
+        worth
+    )
+    chances = ratio.choices[:, :, 0] * (ratio.d / tally.rows)[:, None]
+    slope += np.einsum("ia,iaj->ij", chances, design.by_action(worth))
+    return np.asarray(slope @ design.bases.confounder(confounder_of(tally).sample).T)
 
 
 def with_total(tally: Tally, weights: Array, total: float) -> Array:
@@ -151,17 +205,3 @@ def _gaps(moves: Transitions, ratio: FeatureRatio, values: Array, confidence: Co
     span = reward_span(design.tally) if given is None else given[1] - given[0]
     room = np.full((1, 1), (span + np.ptp(np.quantile(values, [0.01, 0.99]))) / 2)
     return Gaps(visits, room, room, (np.inf, np.inf))
-
-
-def assumption_concerns(design: Design) -> tuple[Concern | None, ...]:
-    """The tests of an iid confounder, on the posterior mean of its first feature."""
-    tally = design.tally
-    if design.shape[2] == 1:
-        return ()
-    surprise = design.mean[:, 1:2] - tally.count @ design.mean[:, 1] / tally.rows
-    score = design.state_moments(surprise)[1:, 0]
-    spread = design.state_moments(design.state, surprise[:, 0] ** 2)[1:, 1:]
-    statistic = score @ np.linalg.lstsq(spread, score)[0] if len(score) else 0.0
-    share = score @ score / tally.rows**2
-    depends = len(score) and chdtrc(len(score), statistic) < ALARM and share > VISIBLE_SHARE
-    return persistence_of(tally, surprise), state_concern(share**0.5) if depends else None

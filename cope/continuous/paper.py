@@ -8,8 +8,8 @@ import numpy as np
 from cope.balancing.baselines import FixedWeights
 from cope.balancing.paper import paper_penalty
 from cope.continuous.design import Design, design_of
-from cope.continuous.ratio import FeatureRatio
 from cope.continuous.space import Space
+from cope.continuous.transitions import FeatureRatio
 from cope.core.arrays import Array
 from cope.core.stages import Confidence, Estimate, Gram, Penalty, Question, weighted_estimate
 from cope.core.tally import Tally

@@ -88,6 +88,10 @@ class Tally:
     model: Any = None
     """The `LatentModel` that gave the posterior, if one did."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the fields, and nothing that was worked out from them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @cached_property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of states, actions and confounder values."""

@@ -5,26 +5,20 @@ states it makes d the visits of the β-weighted empirical chain, over the log's 
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
-from cope.core.arrays import Array, divide, dots, normalise, sum_by
+from cope.core.arrays import Array, divide, dots, sum_by
+from cope.core.chain import Chain
 from cope.core.criteria import Criterion
-from cope.core.flow import END, LOST, FlowRatio, chain_of, routes, spread
+from cope.core.flow import LOST, FlowRatio, chain_of, routes
+from cope.core.moves import inflow, transitions
 from cope.core.stages import Concern, Notes, Question
 from cope.core.tally import Tally
-from cope.errors import InputError
-from cope.inference import blind
 from cope.inference.assumptions import prior
-from cope.inference.rewards import pair_cells
+from cope.inference.blind import choose_ridges
+from cope.ratios.carriers import ByBalancing, ByPosterior
 from cope.ratios.closed import exit_chances
 from cope.ratios.unlogged import logged_choice, stand_in_shift, unseen_chance
-
-ROUGH = 1e-5
-"""The tolerance of the first solve, which only says where the log runs out."""
 
 
 @dataclass(frozen=True)
@@ -35,140 +29,90 @@ class FlowBalance:
     """
 
     def ratio(self, tally: Tally, question: Question) -> FlowRatio:
-        criterion, (states, _, _) = question.criterion, tally.shape
-        confounder = prior(tally).by_state
-        wanted = confounder[:, None, :] * question.target
-        choice = logged_choice(tally, wanted)
-        carried = _carried(tally, choice)
-        moves = transitions(tally, carried, criterion)
-        exits = exit_chances(tally, moves, choice, criterion)
-        if exits.any():
-            moves = transitions(tally, carried, criterion, exits)
-        chain, source = chain_of(moves, criterion), inflow(tally, criterion)
-        visits = chain.visits(source, ROUGH).clip(0)
-        wanted = visits[:states, None, None] * wanted
-
-        lost = tally.by_cell(visits[tally.state] * carried * (routes(tally).node == states))
-        trapped = visits[:states] * exits
-        unlogged = dots(wanted, unseen_chance(tally, confounder)) + criterion.gamma * lost
-        unlogged += trapped[:, None] * choice.sum(axis=2)
-
-        ridges, weigh, carry = None, partial(_weights, tally), partial(_carried, tally)
-        if not tally.uses_next_state:  # The chain so far was only a pilot.
-            ridges = blind.choose_ridges(tally, visits[:states, None, None] * choice)
-            weigh = partial(_balancing_weights, tally, ridges)
-            carry = partial(_balancing_carried, tally, ridges)
-            moves = transitions(tally, carry(choice), criterion, exits)
+        criterion, source = question.criterion, inflow(tally, question.criterion)
+        pilot = _pilot(tally, question)
+        carrier: ByPosterior | ByBalancing = ByPosterior(tally)
+        choice, moves, chain = pilot.choice, pilot.moves, pilot.chain
+        if not tally.uses_next_state:
+            carrier = ByBalancing(
+                tally, choose_ridges(tally, pilot.visits[:LOST, None, None] * choice)
+            )
+            moves = transitions(tally, carrier.carried(choice), criterion, pilot.exits)
             chain = chain_of(moves, criterion)
-        shift = stand_in_shift(tally, wanted, _expected_rows(tally, question))
+        shift = stand_in_shift(tally, pilot.wanted, _expected_rows(tally, question))
         if shift is not None:
-            arrivals = sum_by(routes(tally).node, carry(shift), states + 2)
-            source = source + criterion.gamma * arrivals
-        visits = chain.visits(source, 1e-9, visits)
-        mass = visits[:states, None, None] * choice + (0 if shift is None else shift)
-        notes = Notes().plus(
-            _trap_concern(trapped, exits, visits[:states], criterion),
-            unlogged_mass=unlogged.sum() / visits[:states].sum(),
-            converged=True,
-        )
+            source += criterion.gamma * sum_by(
+                routes(tally).node, carrier.carried(shift), len(source)
+            )
+        visits = chain.visits(source, 1e-9, pilot.visits)
+        mass = visits[:LOST, None, None] * choice + (0 if shift is None else shift)
+        share = pilot.unlogged.sum() / pilot.visits[:LOST].sum()
         return FlowRatio(
-            d=divide(visits[:states] * tally.rows, tally.visits),
-            weights=tally.rows * weigh(mass),
-            notes=notes,
+            d=divide(visits[:LOST] * tally.rows, tally.visits),
+            weights=tally.rows * carrier.weights(mass),
+            notes=Notes().plus(
+                _trap_concern(pilot, criterion), unlogged_mass=share, converged=True
+            ),
             visits=visits,
             choice=choice,
             mass=mass,
-            unlogged=unlogged,
+            unlogged=pilot.unlogged,
             moves=(moves.data, moves.indices, moves.indptr),
-            ridges=ridges,
+            ridges=carrier.ridges,
         )
 
 
-def _weights(tally: Tally, mass: Array) -> Array:
-    """dβ / n."""
-    return np.asarray(spread(tally, mass).sum(axis=1))
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A rough solution of the β-weighted chain, which shows where the log runs out."""
+
+    choice: Array
+    exits: Array
+    moves: Any
+    chain: Chain
+    visits: Array
+    wanted: Array
+    """[s, a, u]: the target's visits, logged or not."""
+    unlogged: Array
 
 
-def _balancing_weights(tally: Tally, ridges: Array, mass: Array) -> Array:
-    return pair_cells(tally).model(ridges).weights(blind.cell_mass(tally, mass))
+def _pilot(tally: Tally, question: Question) -> Pilot:
+    criterion, confounder = question.criterion, prior(tally).by_state
+    wanted = confounder[:, None, :] * question.target
+    choice = logged_choice(tally, wanted)
+    carried = ByPosterior(tally).carried(choice)
+    moves = transitions(tally, carried, criterion)
+    exits = exit_chances(tally, moves, choice, criterion)
+    if exits.any():
+        moves = transitions(tally, carried, criterion, exits)
+    chain = chain_of(moves, criterion)
+    visits = chain.visits(inflow(tally, criterion), 1e-5).clip(0)
+    wanted = visits[:LOST, None, None] * wanted
+    # Three kinds of step lead to the unknown: unlogged ones, those into dead ends, and exits.
+    dead_end = routes(tally).node == len(visits) + LOST
+    unlogged = dots(wanted, unseen_chance(tally, confounder))
+    unlogged += criterion.gamma * tally.by_cell(visits[tally.state] * carried * dead_end)
+    unlogged += (visits[:LOST] * exits)[:, None] * choice.sum(axis=2)
+    return Pilot(choice, exits, moves, chain, visits, wanted, unlogged)
 
 
-def _balancing_carried(tally: Tally, ridges: Array, mass: Array) -> Array:
-    return blind.carried(tally, _balancing_weights(tally, ridges, mass))
-
-
-def _carried(tally: Tally, mass: Array) -> Array:
-    """How much of mass[s, a, u] each group carries to its next node."""
-    carried: Array = tally.count * (spread(tally, mass) * routes(tally).boost).sum(axis=1)
-    return carried
-
-
-def _expected_rows(tally: Tally, question: Question) -> Array:
+def _expected_rows(tally: Tally, question: Question) -> Array | None:
     if question.behavior is None:
-        return np.asarray(tally.support.sum(axis=2))
+        return None
     rows: Array = tally.visits[:, None] * dots(question.behavior, prior(tally).by_state[:, None])
     return rows
 
 
-def start_shares(tally: Tally) -> Array:
-    if not tally.starts.any():
-        raise InputError(
-            "This criterion needs to know where episodes start. Give the log trajectory and "
-            "step columns."
-        )
-    return normalise(sum_by(tally.state, tally.starts, tally.shape[0]))
-
-
-def inflow(tally: Tally, criterion: Criterion) -> Array:
-    """The right side of the flow equation: the start distribution, or an average's pin."""
-    if criterion.name == "episode" and not tally.terminated.any():
-        raise InputError(
-            "No episode ends in this log, so the episode criterion has no value. Mark the ends "
-            "in a 'terminated' column, or use the average or discounted criterion."
-        )
-    source = np.zeros(tally.shape[0] + 2)
+def _trap_concern(pilot: Pilot, criterion: Criterion) -> Concern | None:
+    visits, exits = pilot.visits[:LOST], pilot.exits
     if criterion.is_sum:
-        source[:LOST] = start_shares(tally)
-    else:
-        source[LOST] = 1
-    return source
-
-
-def transitions(
-    tally: Tally, carried: Array, criterion: Criterion, exits: Array | None = None
-) -> Any:
-    """The chain's matrix, if each group carries that share of its state's mass onward."""
-    states = tally.shape[0]
-    every, nodes = np.arange(states), states + 2
-    restarts = not criterion.is_sum and tally.terminated.any()
-    edges = [
-        (tally.state, routes(tally).node, criterion.gamma * carried),
-        (np.full(states, nodes + LOST), every, tally.visits / tally.rows),
-    ]
-    if restarts:
-        edges.append((np.full(states, nodes + END), every, start_shares(tally)))
-    if exits is not None:
-        edges[0] = (*edges[0][:2], edges[0][2] * (1 - exits[tally.state]))
-        edges.append((every, np.full(states, nodes + (END if criterion.is_sum else LOST)), exits))
-    source, target, chance = (np.concatenate(column) for column in zip(*edges, strict=True))
-    moves = sparse.csr_array(
-        (chance, (source.astype(np.int32), target.astype(np.int32))), (nodes, nodes)
-    )
-    moves.eliminate_zeros()
-    return moves
-
-
-def _trap_concern(
-    trapped: Array, exits: Array, visits: Array, criterion: Criterion
-) -> Concern | None:
-    if criterion.is_sum:
-        if trapped.sum() < 0.01:
+        if visits @ exits < 0.01:
             return None
         return Concern(
             "never_ends",
-            f"In {trapped.sum():.0%} of episodes the policy enters states from which the log "
-            "shows it no way to an end, so its total may be unbounded. The interval is widened "
-            "and verdicts are withheld. Use the discounted criterion, or log more episodes.",
+            f"In {min(visits @ exits, 1):.0%} of episodes the policy enters states from which "
+            "the log shows it no way to an end, so its total may be unbounded. The interval is "
+            "widened and verdicts are withheld. Use the discounted criterion, or log more episodes.",
             withholds_verdict=True,
         )
     if visits[exits > 0].sum() < 0.05:

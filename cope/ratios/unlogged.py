@@ -14,7 +14,7 @@ def logged_choice(tally: Tally, wanted: Array) -> Array:
     return normalise(kept + missing * implied_behavior(tally), axis=(1, 2))
 
 
-def stand_in_shift(tally: Tally, wanted: Array, expected_rows: Array) -> Array | None:
+def stand_in_shift(tally: Tally, wanted: Array, expected_rows: Array | None) -> Array | None:
     """A change of mass[s, a, u], summing to zero in each state, that undoes the fallback's bias.
 
     A target tends to prefer good actions, so `logged_choice` undervalues it. A pair that expects
@@ -26,8 +26,11 @@ def stand_in_shift(tally: Tally, wanted: Array, expected_rows: Array) -> Array |
     if missing < TINY:
         return None
     others = tally.support.sum(axis=1, keepdims=True) - tally.support
-    odds = 1 / np.expm1(np.clip(expected_rows, 0.25, 30))
-    stand_in = wanted * odds[:, :, None] * (logged & (others > 1e-6))
+    stand_in = wanted * (logged & (others > 1e-6))
+    if expected_rows is None:
+        stand_in = _by_count(stand_in, tally.support.sum(axis=2, keepdims=True))
+    else:
+        stand_in /= np.expm1(np.clip(expected_rows, 0.25, 30))[:, :, None]
     total = stand_in.sum()
     if total < TINY:
         return None
@@ -37,6 +40,13 @@ def stand_in_shift(tally: Tally, wanted: Array, expected_rows: Array) -> Array |
     taken = divide(stand_in, others)
     shift: Array = stand_in - tally.support * (taken.sum(axis=1, keepdims=True) - taken)
     return shift
+
+
+def _by_count(mass: Array, rows: Array) -> Array:
+    """Without π_b, extend the trend from pairs of two or three rows, through one, toward none."""
+    single, few = mass * (rows < 1.5), mass * (np.abs(rows - 2.5) < 1)
+    reach = 0.6 * min(few.sum() / max(single.sum(), TINY), 1)
+    return np.asarray((1 + reach) * single - reach * few * single.sum() / max(few.sum(), TINY))
 
 
 def unseen_chance(tally: Tally, prior: Array) -> Array:

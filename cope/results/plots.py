@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from cope.balancing.balanced import IntervalGram
 from cope.balancing.moments import target_moments
-from cope.continuous.ratio import FeatureRatio
+from cope.continuous.transitions import FeatureRatio
 from cope.core.arrays import Array, divide, normalise
 from cope.core.tally import Tally
 from cope.results.style import COLOURS, literal, log_scale, panels

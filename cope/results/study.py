@@ -69,14 +69,14 @@ def accuracy(dataset: xr.Dataset) -> xr.Dataset:
     error = dataset.estimate - dataset.truth
     slack = 1e-9 * abs(dataset.truth)
     covers = (dataset.lower <= dataset.truth + slack) & (dataset.truth - slack <= dataset.upper)
-    has_interval = dataset.lower.notnull().all("seed")
-    half_width = ((dataset.upper - dataset.lower) / 2).fillna(0).median("seed")
+    has_interval = dataset.lower.notnull().any("seed")
+    half_width = ((dataset.upper - dataset.lower) / 2).where(has_interval, 0).median("seed")
     return xr.Dataset(
         {
             "bias": error.mean("seed"),
             "spread": error.std("seed"),
             "rmse": (error**2).mean("seed") ** 0.5,
-            "coverage": covers.mean("seed").where(has_interval),
+            "coverage": covers.where(dataset.lower.notnull()).mean("seed"),
             "half_width": half_width.where(has_interval),
         }
     )

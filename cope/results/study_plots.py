@@ -32,7 +32,12 @@ def plot_study(dataset: xr.Dataset) -> Figure:
         line = {"color": COLOURS[place % len(COLOURS)], "marker": "o", "markersize": 4}
         estimates, own = shown.estimate.isel(estimator=place), errors.isel(estimator=place)
         grid[0, 0].plot(x, estimates.mean("seed"), label=literal(name), **line)
-        low, high = estimates.quantile([0.1, 0.9], "seed", skipna=False).values
+        low, high = (
+            estimates.where(own.rmse.notnull(), 0)
+            .quantile([0.1, 0.9], "seed")
+            .where(own.rmse.notnull())
+            .values
+        )
         grid[0, 0].fill_between(x, low, high, color=line["color"], alpha=0.13, linewidth=0)
         for axes, measure in zip(grid.flat[1:], ("rmse", "coverage", "half_width"), strict=False):
             axes.plot(x, own[measure], **line)

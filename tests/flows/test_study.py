@@ -142,3 +142,11 @@ def test_a_continuous_study_takes_the_same_stages(shell):
     assert dataset.estimate.sel(estimator="balanced", seed=1).item() == pytest.approx(expected)
     assert 0 < dataset.truth_std_error < 1e-3
     assert run(shell, "--C", 3, environment="pendulum") == {"solve": 2, "aggregate": 1}
+
+
+def test_a_refused_log_does_not_stop_the_study(shell):
+    """In two steps, some logs see no episode end."""
+    run(shell, environment={"name": "random", "termination": 0.1}, sizes=[3], horizon=2, seeds=12)
+    dataset = shell.result().sel(estimator="balanced")
+    assert 0 < dataset.estimate.isnull().sum() < 12
+    assert (dataset.estimate.isnull() == dataset.warned.sel(warning="refused")).all()

@@ -1,6 +1,7 @@
 """Paired differences, their verdicts, and when a verdict is withheld."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -103,3 +104,10 @@ def test_results_convert_and_plot(tmp_path):
         assert xr.load_dataset(tmp_path / "result.nc").value.values.flat[0] == both["current"].value
         found.plot().savefig(tmp_path / "result.png")
     assert both.to_xarray().verdict.sel(policy="proposed", against="current") == "better"
+
+
+@pytest.mark.parametrize("name", ["random", "linear_gaussian"])
+def test_a_result_can_be_pickled(name):
+    problem = cope.environment(name)
+    result = cope.evaluate(problem.log(20), problem.target if name == "random" else None)
+    assert str(pickle.loads(pickle.dumps(result))) == str(result)
