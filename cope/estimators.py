@@ -31,9 +31,11 @@ def _both(name: str, discrete: Stages | None, continuous: Stages) -> Estimator:
     return Estimator(name, *(discrete or continuous), Estimator(name, *continuous))
 
 
-def balanced(*, kernel: Kernel | None = None, rank: Rank = None) -> Estimator:
+def balanced(
+    *, kernel: Kernel | None = None, rank: Rank = None, next_state_term: bool = False
+) -> Estimator:
     """The default. The scale of each term of `kernel` is learned, with and without δ(a, a')."""
-    space = Space(kernel, rank)
+    space = Space(kernel, rank, next_state_term)
     discrete = FlowBalance(), LearnedFeatures(), KernelWeights()
     continuous = FeatureFlow(space), LearnedKernelFeatures(space), SmoothWeights(space)
     return _both("balanced", None if kernel else discrete, continuous)

@@ -109,8 +109,10 @@ def _variants(study: Study, own: OwnCode) -> Iterator[Variant]:
     for key, values in study.sweep.items():
         if len(set(map(repr, values))) < len(values):
             raise InputError(f"The sweep over {key} lists a value twice.")
-        if key in ("estimator", "size", "seed"):
-            raise InputError(f"A sweep cannot be over {key!r}. Use the key '{key}s'.")
+        if key in {"estimator", "size", "seed", *Study.model_fields} - {"C", "gamma"}:
+            raise InputError(
+                f"A sweep can vary C, gamma and the environment's settings, not {key!r}."
+            )
     for combination in product(*(enumerate(values) for values in study.sweep.values())):
         swept = {key: value for key, (_, value) in zip(study.sweep, combination, strict=True)}
         C = check_penalty(swept.pop("C", study.C))

@@ -31,6 +31,8 @@ def forecast(plan: Plan, store: Store) -> dict[str, Forecast]:
             recipe = step.recipe([] if waiting else [known[parent] for parent in step.parents])
             stored = None if waiting else store.manifest(stage, recipe.key)
             reason = _own_change(recipe, earlier[_cell(recipe)], latest)
+            if reason and stage == "aggregate" and "the code of" not in reason:
+                reason = "the study is new, or its settings changed"
             if stored and store.stale_reads(stored):
                 reason = f"the data file {store.stale_reads(stored)[0]} changed"
             elif stored:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cope.core.arrays import dots, normalise
-from cope.core.policies import Atom, AveragedPolicy
+from cope.core.policies import averaged_over_confounder
 from cope.core.stages import (
     Confidence,
     Estimate,
@@ -27,14 +27,7 @@ def _averaged(tally: Tally, question: Question) -> Question:
     target, prior = question.target, normalise(tally.support.sum(axis=(0, 1)))
     if isinstance(target, np.ndarray):
         return Question(dots(target, prior)[:, :, None], question.criterion)
-    if target.sees_confounder:
-        values: tuple[Atom, ...] = tuple(range(len(prior)))
-        if tally.draws is not None:
-            ranked = np.argsort(tally.draws[:, 0, 0])
-            values = tuple(tally.draws[ranked[(np.arange(32) * 2 + 1) * len(ranked) // 64], 0])
-            prior = np.full(32, 1 / 32)
-        target = AveragedPolicy(target, values, prior)
-    return Question(target, question.criterion)
+    return Question(averaged_over_confounder(target, tally), question.criterion)
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class Follower:
     def _exits(self) -> Array | None:
         tally, criterion = self.rows.tally, self.rows.criterion
         moves = transitions(tally, tally.at_cell(self.choice)[:, 0] * self.rows.share, criterion)
-        exits = exit_chances(tally, moves, self.choice, criterion)
+        exits, _ = exit_chances(tally, moves, self.choice, criterion)
         return exits if exits.any() else None
 
     def run(self, tilt: Array) -> Course:

@@ -8,11 +8,12 @@ import numpy as np
 from cope.balancing.balanced import IntervalGram, with_fit_error, within_interval
 from cope.balancing.learned import SOLVING_PRECISION
 from cope.continuous.checks import assumption_concerns, region_concern
-from cope.continuous.interval import find_centre, full_target, with_total
+from cope.continuous.interval import find_centre, full_target
 from cope.continuous.paper import RidgePath
 from cope.continuous.rewards import learn_prior, reward_of
 from cope.continuous.space import Space
-from cope.continuous.transitions import FeatureRatio, transitions_of
+from cope.continuous.transitions import FeatureRatio, transitions_of, with_total
+from cope.core.arrays import Array
 from cope.core.stages import Confidence, Estimate, Penalty, Question
 from cope.core.tally import Tally
 from cope.inference.centre import reward_span
@@ -24,6 +25,7 @@ class SmoothGram(IntervalGram):
     path: RidgePath | None
     """None if the interval's centre is the estimate."""
     penalty: float
+    rough: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class LearnedKernelFeatures:
             f"imbalance_{when}": np.sqrt(max(prior.signal * missed @ prior.kernel @ missed, 0))
             for when, missed in (("before", before - target), ("after", after - target))
         }
-        return SmoothGram(notes.plus(**sizes), centre.terms, interval, path, prior.penalty)
+        return SmoothGram(
+            notes.plus(**sizes), centre.terms, interval, path, prior.penalty, ratio.rough
+        )
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,6 @@ class SmoothWeights:
         if gram.path is not None:
             C = gram.penalty if C == "auto" else max(C, tally.rows / SOLVING_PRECISION)
             found = reward_of(tally, self.space).spectrum.at_rows(gram.path.coefficients(C))
-            weights = with_total(tally, found, float(tally.count @ weights))
+            weights = with_total(tally, found + gram.rough, float(tally.count @ weights))
             gram = replace(gram, notes=gram.notes.plus(C=C))
         return within_interval(tally, gram, weights)

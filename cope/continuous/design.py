@@ -15,7 +15,7 @@ from cope.continuous.lookup import BATCH, Lookup, Tall, cross, times
 from cope.continuous.points import confounder_of, state_points
 from cope.continuous.space import Bases, Space, fit_bases
 from cope.core.arrays import Array, dots
-from cope.core.policies import RowPolicy
+from cope.core.policies import RowPolicy, averaged_over_confounder
 from cope.core.tally import UNKNOWN, Tally, per_log
 
 SINGLE_PRECISION_ROWS = 100_000
@@ -146,6 +146,10 @@ class Design:
             features = weight * self.bases.confounder(points)
             sums += policy.at(self.tally, atom)[:, :, None] * features[:, None, :]
         return sums
+
+    def plain_choices(self, policy: RowPolicy) -> Array:
+        """[group, action]: the policy as a function of the state alone."""
+        return averaged_over_confounder(policy, self.tally).at(self.tally, 0)
 
     def target(self, choices: Array, d: Array) -> Array:
         """t = (1/n) Σ_i d(s_i) Σ_a E[π_e(a|s_i,U) Φ(s_i, a, U)]."""

@@ -9,11 +9,10 @@ from cope.continuous.lookup import times
 from cope.continuous.points import confounder_of
 from cope.continuous.rewards import Outcome, outcome_of
 from cope.continuous.spectrum import RIDGES, local_mass
-from cope.continuous.transitions import FeatureRatio, Transitions, start_features
+from cope.continuous.transitions import FeatureRatio, Transitions, start_features, with_total
 from cope.core.arrays import Array, apply, dots
 from cope.core.criteria import Criterion
 from cope.core.stages import Confidence
-from cope.core.tally import Tally
 from cope.inference.centre import Centre, reward_span
 from cope.inference.interval import ErrorTerms, Gaps, Influence
 
@@ -22,7 +21,8 @@ def full_target(reward: Outcome, ratio: FeatureRatio) -> Array:
     """t, followed by the target's moments of the next state if the reward has such a term."""
     spectrum = reward.spectrum
     return np.append(
-        ratio.target, spectrum.extra_moments(ratio.weights) / spectrum.design.tally.rows
+        ratio.target,
+        spectrum.extra_moments(ratio.weights / spectrum.design.tally.rows - ratio.rough),
     )
 
 
@@ -63,7 +63,7 @@ def find_centre(
         ridge = spectrum.best_ridge(
             target, reward.residual**0.5, reward.deviation, confidence.level
         )
-    now = _fit_reward(reward, target, ridge, float(tally.count @ ratio.d) / tally.rows)
+    now = _fit_reward(reward, target, ridge, ratio)
     later = _fit_future(moves, ratio, criterion, now)
     value = tally.mean(now.weights) * tally.rows
     influence = _influence(reward, moves, ratio, now, later, 0 if criterion.is_sum else value)
@@ -82,12 +82,13 @@ def find_centre(
     return Centre(now.weights, terms, lasting, sensitivity)
 
 
-def _fit_reward(reward: Outcome, target: Array, ridge: float, total: float) -> RewardFit:
+def _fit_reward(reward: Outcome, target: Array, ridge: float, ratio: FeatureRatio) -> RewardFit:
     spectrum, design = reward.spectrum, reward.spectrum.design
     balance, size = spectrum.inverse(target, ridge), len(design.constant)
     fit = spectrum.vectors @ (spectrum.gain(ridge) * reward.moments)
+    total = float(design.tally.count @ ratio.d) / design.tally.rows
     return RewardFit(
-        with_total(design.tally, spectrum.at_rows(balance), total),
+        with_total(design.tally, spectrum.at_rows(balance) + ratio.rough, total),
         balance[:size],
         fit[:size] + design.tally.mean_reward * design.constant,
         times(spectrum.extra, fit[size:]),
@@ -126,6 +127,7 @@ def _influence(
     carry, carried = moves.inverse(ratio.target, ratio.ridge), ratio.weights / tally.rows
     if tally.uses_next_state:
         expected = dots(design.own(carry), apply(design.square, design.own(later.coefficients)))
+        expected += ratio.rough * design.at_rows(later.coefficients)
         offset += carried * later.outcome - moves.weight * expected
     else:
         offset += carried * (later.outcome - design.at_rows(later.coefficients))
@@ -154,11 +156,6 @@ def _sensitivity(design: Design, ratio: FeatureRatio, now: RewardFit, later: Fut
     chances = ratio.choices[:, :, 0] * (ratio.d / tally.rows)[:, None]
     slope += np.einsum("ia,iaj->ij", chances, design.by_action(worth))
     return np.asarray(slope @ design.bases.confounder(confounder_of(tally).sample).T)
-
-
-def with_total(tally: Tally, weights: Array, total: float) -> Array:
-    """Spread over the rows what the weights' total lacks of the target's."""
-    return np.asarray(weights + (total - tally.count @ weights) / tally.rows)
 
 
 def _shadow_part(design: Design, weights: Array, fit: Array) -> Array:

@@ -8,7 +8,7 @@ from cope.continuous.design import Design, design_of
 from cope.continuous.lookup import cross, times
 from cope.continuous.points import confounder_of
 from cope.continuous.space import Space
-from cope.continuous.transitions import FeatureRatio, start_features, transitions_of
+from cope.continuous.transitions import FeatureRatio, start_features, transitions_of, with_total
 from cope.core.arrays import Array, divide
 from cope.core.criteria import Criterion
 from cope.core.moves import inflow
@@ -18,16 +18,21 @@ from cope.core.tally import UNKNOWN, Tally, without_confounder
 from cope.errors import SolverError
 from cope.ratios.gmm import IteratedGMM
 
+LEAST_PROPENSITY = 0.05
+
 
 @dataclass(frozen=True)
 class FeatureFlow:
     """E[d(S) (h(S) − γ β h(S'))] = E[h(S₀)] for every h in the span of ψ."""
 
     space: Space = field(default_factory=Space)
+    refined: bool = True
+    """Whether to add weights for the target's detail outside that span."""
 
     def ratio(self, tally: Tally, question: Question) -> FeatureRatio:
         design, moves = design_of(tally, self.space), transitions_of(tally, self.space)
-        choices, criterion = design.choices(row_policy(question.target)), question.criterion
+        policy, criterion = row_policy(question.target), question.criterion
+        choices = design.choices(policy)
         inflow(tally, criterion)  # Refuses a criterion that this log cannot serve.
         ridge = 0.0
         if not tally.uses_next_state:
@@ -36,14 +41,50 @@ class FeatureFlow:
         onward = _policy_matrix(design, choices) @ moves.inverse(moves.moments, ridge)
         system, source = _flow_equation(design, onward, criterion)
         try:
-            d = times(design.state, np.linalg.solve(system.T, source))
+            rough = np.zeros(len(choices))
+            if self.refined:
+                pilot = times(design.state, np.linalg.solve(system.T, source))
+                rough = _rough_weights(design, design.plain_choices(policy), pilot)
+            d = times(
+                design.state,
+                np.linalg.solve(
+                    system.T, source + _carried(design, moves.weight * rough, criterion)
+                ),
+            )
         except np.linalg.LinAlgError:
             raise SolverError("The policy's flow equation has no unique solution.") from None
         target = design.target(choices, d)
-        weights = tally.rows * moves.weights(target, ridge)
+        weights = tally.rows * (moves.weights(target, ridge) + moves.weight * rough)
         return FeatureRatio(
-            d, weights, Notes().plus(converged=True), choices, target, system, ridge
+            d, weights, Notes().plus(converged=True), choices, target, system, ridge, rough
         )
+
+
+def _rough_weights(design: Design, choices: Array, d: Array) -> Array:
+    """The part of d π_e / (n π_b) that ψ cannot express.
+
+    A target can follow detail of the state that the features miss, and so can the reward. These
+    weights pick up what the two share. They are orthogonal to every smooth function of (s, a).
+    """
+    tally, (actions, m, r) = design.tally, design.shape
+    blocks = (design.grams.imputed + design.ridge).reshape(actions, m, r, actions, m, r)
+    rough = np.zeros(len(d))
+    for action in range(actions):
+        taken, gram = tally.action == action, blocks[action, :, 0, action, :, 0]
+        logged = times(design.state, np.linalg.solve(design.state_gram, gram[0] / tally.rows))
+        wanted = taken * d * choices[:, action] / logged.clip(LEAST_PROPENSITY, 1) / tally.rows
+        smooth = np.linalg.solve(gram, design.state_moments(wanted[:, None])[:, 0])
+        rough += wanted - taken * times(design.state, smooth)
+    return with_total(tally, rough, 0)
+
+
+def _carried(design: Design, weights: Array, criterion: Criterion) -> Array:
+    """The features of the states to which these weights take their mass."""
+    tally, weights = design.tally, design.tally.count * weights
+    onward = cross(design.following, np.ones((len(weights), 1)), weights * ~tally.terminated)[:, 0]
+    if not criterion.is_sum and tally.terminated.any():
+        onward += start_features(design) * (weights @ tally.terminated)
+    return np.asarray(criterion.gamma * onward)
 
 
 def _policy_matrix(design: Design, choices: Array) -> Array:
@@ -124,5 +165,7 @@ class FeatureLogged:
         if not (self.long_run or question.criterion.is_sum):
             return Ratio(np.ones(len(tally.count)), np.ones(len(tally.count)), Notes())
         blind = without_confounder(tally) if tally.is_confounded else tally
-        ratio = FeatureFlow().ratio(blind, Question(LoggedPolicy(_own_action), question.criterion))
+        ratio = FeatureFlow(refined=False).ratio(
+            blind, Question(LoggedPolicy(_own_action), question.criterion)
+        )
         return replace(ratio, weights=ratio.d)

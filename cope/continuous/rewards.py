@@ -64,7 +64,7 @@ def reward_of(tally: Tally, space: Space) -> Outcome:
         return plain
     flags = tally.terminated[:, None][:, : int(tally.terminated.any())]
     extra = replace(design.following, beside=flags)
-    if not _depends_on(plain, extra):
+    if not (space.next_state_term or _depends_on(plain, extra)):
         return plain
     return outcome_of(find_spectrum(design, design.grams, extra), tally.reward, tally.scatter)
 

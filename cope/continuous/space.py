@@ -12,8 +12,6 @@ from cope.errors import InputError
 from cope.kernels import CONFOUNDER, Delta, Gaussian, Kernel, Linear, Points, Product, Sum
 
 USUAL_FEATURES, MOST_FEATURES = 900, 4_096
-DECAY = 0.35
-"""The factor by which a reward's terms in a continuous U are assumed to fall with each order."""
 FEW_VALUES = 12
 """Draws with no more distinct values than this are labels."""
 
@@ -25,6 +23,8 @@ class Space:
     kernel: Kernel | None = None
     rank: int | tuple[int, int] | None = None
     """The most functions of the state, or of the state and of the confounder."""
+    next_state_term: bool = False
+    """Whether the reward gets a term g(s') even if the log does not show the need."""
 
     def __post_init__(self) -> None:
         if self.kernel is not None and not isinstance(self.kernel, Kernel):
@@ -47,8 +47,8 @@ class Bases:
     """The products of a state kernel and a confounder kernel whose scales are to be learned."""
     plain: list[tuple[Kernel, Kernel]]
     """The terms of the one kernel that `paper` uses."""
-    smoothness: Array
-    """For each function of U, the share of a reward's deviation that it is assumed to reach."""
+    orders: Array
+    """For each function of a continuous U, about how far its degree exceeds one."""
 
 
 @per_log
@@ -81,13 +81,13 @@ def fit_bases(tally: Tally, space: Space) -> Bases:
         )
     state = _fit([*of_state, *(term[0] for term in plain)], sample, state_rank, usual)
     orders = (np.arange(confounder.size) - 1).clip(0) // values.values.shape[1]
-    smoothness = (1.0 if of_confounder[-1].is_finite else DECAY) ** orders
+    orders *= not of_confounder[-1].is_finite
     return Bases(
         state,
         confounder,
         own or [(s, u) for s in of_state for u in of_confounder],
         plain,
-        smoothness,
+        orders,
     )
 
 

@@ -14,6 +14,8 @@ from cope.inference.interval import Imbalance, half_width
 
 RIDGES = 10 ** np.arange(-4, 1.1, 0.5)
 PROBES = 1_000
+DECAY = 0.35
+"""The factor by which a reward's terms in a well-revealed U are assumed to fall per degree."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Spectrum:
         local = np.einsum("iaj,akj->iak", local_mass(self.design, own), self._whitening)
         missed = local.reshape(-1, local.shape[2])
         missed = np.vstack([missed, np.eye(1, missed.shape[1]) * np.linalg.norm(added)])
-        return Imbalance(missed, deviation * self.design.bases.smoothness[None], 1e30)
+        return Imbalance(missed, deviation * self._decay ** self.design.bases.orders[None], 1e30)
 
     def best_ridge(self, target: Array, noise: float, deviation: float, level: float) -> float:
         """The ridge of the narrowest interval, for these standard deviations of R and of μ."""
@@ -70,6 +72,20 @@ class Spectrum:
         errors = noise * np.sqrt([max(c @ self.observed @ c, 0) for c in coefficients])
         biases = np.array([self.imbalance(target, ridge, deviation).bound() for ridge in RIDGES])
         return float(RIDGES[np.argmin(half_width(errors, biases, level))])
+
+    @cached_property
+    def _decay(self) -> float:
+        """DECAY if the log reveals enough of U to show strong curvature; else up to one."""
+        design, (actions, m, r) = self.design, self.design.shape
+        if r == 1:
+            return 1.0
+        grams = design.grams.imputed + design.ridge, design.grams.shadow
+        whole, seen = (np.einsum("aijakl->aijkl", g.reshape(2 * (actions, m, r))) for g in grams)
+        # What the state and the action alone say of U does not count.
+        tied = whole[:, :, 0, 0, 1]
+        known = np.vdot(tied, np.linalg.solve(whole[:, :, 0, :, 0], tied[:, :, None]))
+        share = (seen[:, 0, 1, 0, 1].sum() - known) / (whole[:, 0, 1, 0, 1].sum() - known)
+        return float(np.interp(share, [0.25, 0.45], [1, DECAY]))
 
     @cached_property
     def _whitening(self) -> Array:

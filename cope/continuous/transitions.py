@@ -78,6 +78,8 @@ class FeatureRatio(Ratio):
     system: Array | None = None
     """A, where Aᵀθ = the inflow gives d = ψ·θ, and A η = E[ψ r] gives h = ψ·η."""
     ridge: float = 0.0
+    rough: Array | float = 0.0
+    """Weights, to be added to any others, for the target's detail that the features miss."""
 
 
 def start_features(design: Design) -> Array:
@@ -85,3 +87,8 @@ def start_features(design: Design) -> Array:
     starts = design.tally.starts
     start_shares(design.tally)
     return np.asarray(starts[starts > 0] @ design.state[starts > 0] / starts.sum())
+
+
+def with_total(tally: Tally, weights: Array, total: float) -> Array:
+    """Spread over the rows what the weights' total lacks of the target's."""
+    return np.asarray(weights + (total - tally.count @ weights) / tally.rows)

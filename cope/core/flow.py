@@ -88,6 +88,8 @@ class FlowRatio(Ratio):
     """[s, a]: the visits at which the target does something whose outcome is not in the log."""
     moves: tuple[Array, Array, Array]
     """The transitions between nodes, as a CSR matrix's data, indices and row pointers."""
+    traps: Array
+    """For a state in a well-logged class that is never left, that class's number; else −1."""
     ridges: Array | None = None
     """Each cell's ridge, if balancing weights carry the chain in place of β."""
 

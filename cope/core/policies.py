@@ -64,3 +64,15 @@ class AveragedPolicy:
 
 def row_policy(policy: "Array | RowPolicy") -> RowPolicy:
     return TablePolicy(policy) if isinstance(policy, np.ndarray) else policy
+
+
+def averaged_over_confounder(policy: RowPolicy, tally: Tally) -> RowPolicy:
+    """The policy averaged over U's prior: for draws, over 16 that span their range."""
+    if not policy.sees_confounder:
+        return policy
+    if tally.draws is None:
+        prior = tally.expected.sum(axis=0) / tally.rows
+        return AveragedPolicy(policy, tuple(range(len(prior))), prior)
+    ranked = np.argsort(tally.draws[:, 0, 0])
+    values = tally.draws[ranked[np.arange(1, 32, 2) * len(ranked) // 32], 0]
+    return AveragedPolicy(policy, tuple(values), np.full(16, 1 / 16))

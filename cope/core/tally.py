@@ -71,6 +71,8 @@ class Tally:
     """φ[group, u]. A single column of ones if nothing is known of the confounder."""
     extremes: Array
     """The least and greatest reward, of continuing rows ([0]) and of terminated rows ([1])."""
+    powers: Array
+    """Σ (R − the mean reward)ᵏ over all rows, for k = 2, 3, 4."""
     blocks: Blocks
     successions: Array
     """A sample of (group, the group of the trajectory's next row)."""
@@ -101,7 +103,7 @@ class Tally:
     def per_group(self) -> list[str]:
         """The fields that have an entry for each group."""
         arrays = (f.name for f in fields(self) if isinstance(getattr(self, f.name), np.ndarray))
-        return [name for name in arrays if name not in ("extremes", "successions")]
+        return [name for name in arrays if name not in ("extremes", "powers", "successions")]
 
     @property
     def details(self) -> list[Array]:

@@ -45,7 +45,20 @@ def find_gaps(flow: Flow, values: Array, value: float, confidence: Confidence) -
     limits = max(value - ends[0], 0), max(ends[1] - value, 0)
     if criterion.is_sum:  # An episode can leave the log only once.
         limits = below.max(), above.max()
-    return Gaps(unlogged, below, above, (float(limits[0]), float(limits[1])))
+    # Two more rows reach to the value that an average would have if a trap has no exit after all.
+    reach = np.outer(_trap_reach(flow, value), np.eye(1, unlogged.shape[1]))
+    below, above = np.vstack([below, [[1], [0]]]), np.vstack([above, [[0], [1]]])
+    return Gaps(np.vstack([unlogged, reach]), below, above, (float(limits[0]), float(limits[1])))
+
+
+def _trap_reach(flow: Flow, value: float) -> Array:
+    tally, traps = flow.tally, flow.ratio.traps
+    if traps.max() < 0:
+        return np.zeros(2)
+    trap, mass = traps[tally.state] + 1, tally.count * flow.ratio.weights.clip(0)
+    totals, earned = (np.bincount(trap, values)[1:] for values in (mass, mass * tally.reward))
+    gaps = earned[totals > 0] / totals[totals > 0] - value
+    return np.array([-gaps.min(initial=0), gaps.max(initial=0)])
 
 
 def gap_concern(flow: Flow, widening: float, half_width: float) -> Concern | None:

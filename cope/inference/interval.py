@@ -49,7 +49,19 @@ class Influence:
             sums = np.bincount(blocks.block, terms)
             variance = max(variance, sums @ sums * count / (count - 1))
         variance += tally.count @ dots(self.hidden, self.hidden) + tally.starts @ self.start**2
-        return float(np.sqrt(variance + self.thin**2))
+        return float(np.sqrt(variance + self.thin**2 + self._unseen_variance(tally)))
+
+    def _unseen_variance(self, tally: Tally) -> float:
+        """A few imagined rows, so that what the log happened to miss does not look impossible.
+
+        As in Agresti and Coull's interval, two rewards of a surprising size fall on heavy rows.
+        That size is √(E R⁴ / E R²) about the mean, which for a rare event is the event itself.
+        Three imagined episodes start in random logged states.
+        """
+        squares = tally.count * self.slope**2
+        heavy = squares @ self.slope**2 / (squares.sum() or 1)
+        surprise = tally.powers[2] / (tally.powers[0] or 1)
+        return float(2 * heavy * surprise + 3 * (tally.count @ self.start**2) / tally.rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,8 +45,13 @@ class LinearModel:
 
 @per_log
 def outcomes(tally: Tally) -> Array:
-    """Number each group's (next state, terminated): the argument of g."""
-    return renumber(2 * (tally.next_state + 1) + tally.terminated, 2 * tally.shape[0] + 2)[1]
+    """Number each group's (next state, terminated): the argument of g.
+
+    A cut row's next state could be any, so each group of cut rows is an outcome of its own.
+    """
+    known, groups = 2 * tally.shape[0] + 2, len(tally.count)
+    key = 2 * (tally.next_state + 1) + tally.terminated
+    return renumber(np.where(key == 0, known + np.arange(groups), key), known + groups)[1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """What a log can show to be wrong with its proxies. Each finding withholds verdicts."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +9,13 @@ from scipy.special import chdtrc
 
 from cope.core.arrays import Array, divide, dots, sum_by
 from cope.core.stages import Concern
+from cope.core.tally import Tally
 from cope.errors import listing
 from cope.inference.assumptions import ALARM
+from cope.inference.cells import make_cells
+from cope.inference.rewards import EXACT, pair_cells
 from cope.latent.scores import Scores
+from cope.logs.labels import join
 
 NEEDED = 3
 INFORMATIVE, WEAK = 0.01, 0.15
@@ -19,8 +23,8 @@ INFORMATIVE, WEAK = 0.01, 0.15
 VISIBLE = 0.015
 
 
-def model_concerns(scores: Scores) -> tuple[Concern, ...]:
-    found = next(_findings(scores), None)
+def model_concerns(scores: Scores, tally: Tally) -> tuple[Concern, ...]:
+    found = next(chain(_findings(scores), _leftover(scores, tally)), None)
     if found is None:
         return ()
     return (Concern(found[0], f"{found[1]} Verdicts are withheld. {found[2]}", True),)
@@ -43,6 +47,34 @@ def _findings(scores: Scores) -> Iterator[tuple[str, str, str]]:
         cause = f"The proxies are too weak: of the confounder's variance they explain {each}."
         yield "weak_proxies", cause, f"Find stronger proxies, {bounds}"
     yield from _dependence(scores, names)
+
+
+def _leftover(scores: Scores, tally: Tally) -> Iterator[tuple[str, str, str]]:
+    """Given the posterior, the readings themselves should say nothing more of the reward."""
+    if tally.is_continuous:
+        return
+    cells = make_cells(pair_cells(tally).cell, scores.posterior[scores.pattern], tally.count)
+    left = cells.model(EXACT).residual(tally.reward - tally.mean_reward)
+    squares = tally.scatter + tally.count * left**2
+    levels = scores.evidence.levels[scores.pattern].T + 1
+    most = 0.0
+    for first, second in combinations(levels, 2):
+        kind, kinds = join(
+            [tally.action, first, second], [tally.shape[1], *(levels.max() + 1,) * 2]
+        )
+        sums, variances, rows = (
+            sum_by(kind, v, kinds) for v in (tally.count * left, squares, tally.count)
+        )
+        # The fit's own error inflates the statistic, so it is halved.
+        chance = chdtrc(kinds - tally.shape[1], divide(sums**2, variances).sum() / 2)
+        if chance < ALARM:
+            most = max(most, (sums**2 / rows).sum() / squares.sum())
+    if most > VISIBLE**2:
+        cause = (
+            f"The proxies say more of the reward than {scores.model.classes} classes explain. The "
+            "confounder may have more values than they can identify, or one may sway the reward."
+        )
+        yield "unexplained_proxies", cause, "Add proxies, or make such a one a state column."
 
 
 def _explained(prior: Array, table: Array) -> float:

@@ -14,7 +14,7 @@ from cope.latent.scores import scores_of
 
 def checked(model: LatentModel, tally: Tally) -> LatentModel:
     """The model with its concerns: those of its own log, or else those of this one."""
-    return replace(model, concerns=model.concerns or model_concerns(scores_of(model, tally)))
+    return replace(model, concerns=model.concerns or model_concerns(scores_of(model, tally), tally))
 
 
 def fit_checked(tally: Tally, classes: int | Literal["auto"] = "auto") -> LatentModel:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cope.core.arrays import Array, renumber, sum_by
+from cope.core.arrays import Array, dots, renumber, sum_by
 from cope.core.tally import Blocks, Tally
 from cope.logs.labels import join
 from cope.logs.steps import Steps
@@ -88,9 +88,16 @@ def tally_groups(
         features=steps.features,
         next_features=steps.next_features,
         extremes=_extremes(steps.reward, steps.terminated),
+        powers=_powers(steps.reward),
         blocks=blocks,
         successions=np.stack([group[earlier], group[earlier + 1]], axis=1).astype(np.int32),
     )
+
+
+def _powers(reward: Array) -> Array:
+    centred = reward - reward.mean()
+    squares = centred * centred
+    return np.array([squares.sum(), dots(squares, centred), dots(squares, squares)])
 
 
 def _extremes(reward: Array, terminated: Array) -> Array:

@@ -45,10 +45,23 @@ def merge(tallies: Sequence[Tally]) -> tuple[Tally, list[Array]]:
         reward=reward,
         scatter=sum_by(group, stacked.scatter + stacked.count * moved**2, size),
         extremes=np.stack([extremes[..., 0].min(axis=0), extremes[..., 1].max(axis=0)], axis=1),
+        powers=_merge_powers(tallies, stacked.mean_reward),
         blocks=_merge_blocks(tallies, offsets, group, moved),
         successions=np.concatenate([m[t.successions] for m, t in zip(maps, tallies, strict=True)]),
     )
     return merged, maps
+
+
+def _merge_powers(tallies: Sequence[Tally], mean: float) -> Array:
+    """Move each part's central moments to the common mean, by the binomial theorem."""
+    n, d = np.array([(tally.rows, tally.mean_reward - mean) for tally in tallies]).T
+    two, three, four = np.array([tally.powers for tally in tallies]).T
+    moved = (
+        two + n * d**2,
+        three + 3 * two * d + n * d**3,
+        four + 4 * three * d + 6 * two * d**2 + n * d**4,
+    )
+    return np.asarray(np.sum(moved, axis=1))
 
 
 def _merge_blocks(tallies: Sequence[Tally], offsets: Array, group: Array, moved: Array) -> Blocks:

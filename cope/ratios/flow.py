@@ -7,6 +7,8 @@ states it makes d the visits of the β-weighted empirical chain, over the log's 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cope.core.arrays import Array, divide, dots, sum_by
 from cope.core.chain import Chain
 from cope.core.criteria import Criterion
@@ -19,6 +21,9 @@ from cope.inference.blind import choose_ridges
 from cope.ratios.carriers import ByBalancing, ByPosterior
 from cope.ratios.closed import exit_chances
 from cope.ratios.unlogged import logged_choice, stand_in_shift, unseen_chance
+
+TRAP_ROWS = 30
+"""A class that this many rows never left may really have no exit."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class FlowBalance:
             mass=mass,
             unlogged=pilot.unlogged,
             moves=(moves.data, moves.indices, moves.indptr),
+            traps=pilot.traps,
             ridges=carrier.ridges,
         )
 
@@ -68,6 +74,7 @@ class Pilot:
 
     choice: Array
     exits: Array
+    traps: Array
     moves: Any
     chain: Chain
     visits: Array
@@ -82,7 +89,7 @@ def _pilot(tally: Tally, question: Question) -> Pilot:
     choice = logged_choice(tally, wanted)
     carried = ByPosterior(tally).carried(choice)
     moves = transitions(tally, carried, criterion)
-    exits = exit_chances(tally, moves, choice, criterion)
+    exits, classes = exit_chances(tally, moves, choice, criterion)
     if exits.any():
         moves = transitions(tally, carried, criterion, exits)
     chain = chain_of(moves, criterion)
@@ -93,7 +100,8 @@ def _pilot(tally: Tally, question: Question) -> Pilot:
     unlogged = dots(wanted, unseen_chance(tally, confounder))
     unlogged += criterion.gamma * tally.by_cell(visits[tally.state] * carried * dead_end)
     unlogged += (visits[:LOST] * exits)[:, None] * choice.sum(axis=2)
-    return Pilot(choice, exits, moves, chain, visits, wanted, unlogged)
+    traps = np.where((exits > 0) & (exits < 1 / TRAP_ROWS) & (not criterion.is_sum), classes, -1)
+    return Pilot(choice, exits, traps, moves, chain, visits, wanted, unlogged)
 
 
 def _expected_rows(tally: Tally, question: Question) -> Array | None:
@@ -112,14 +120,18 @@ def _trap_concern(pilot: Pilot, criterion: Criterion) -> Concern | None:
             "never_ends",
             f"In {min(visits @ exits, 1):.0%} of episodes the policy enters states from which "
             "the log shows it no way to an end, so its total may be unbounded. The interval is "
-            "widened and verdicts are withheld. Use the discounted criterion, or log more episodes.",
+            "widened and verdicts are withheld. Use the discounted criterion, or log more.",
             withholds_verdict=True,
         )
-    if visits[exits > 0].sum() < 0.05:
+    trapped = np.bincount(pilot.traps + 1, visits)[1:]
+    doubtful = trapped.max() < 0.99 if len(trapped) else visits[exits > 0].sum() > 0.05
+    if not doubtful:
         return None
     return Concern(
         "disconnected",
         "The logged chain is disconnected: some states are never left once entered, so the "
         "long-run average depends on where one starts or on exits that the log has missed. The "
-        "interval is widened. Use the discounted criterion, or log longer trajectories.",
+        "interval is widened and verdicts are withheld. Use the discounted criterion, or log "
+        "longer trajectories.",
+        withholds_verdict=True,
     )

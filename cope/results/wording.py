@@ -95,11 +95,13 @@ def assumptions(analysis: Analysis) -> list[str]:
             "outcomes. The log has nothing with which to adjust for it."
         ]
     if tally.is_continuous:
-        hidden.append("Rewards and transitions vary smoothly with the numeric columns and draws.")
-        if tally.is_confounded and tally.uses_next_state:
-            hidden.append(
-                "Unless the log shows otherwise, the next state does not sway the reward."
-            )
+        curvature = ", and rewards bend only mildly in the confounder" * (tally.draws is not None)
+        hidden.append(f"Rewards and transitions vary smoothly with numeric values{curvature}.")
+    if tally.is_confounded and tally.uses_next_state:
+        effect = (
+            "does not sway the reward" if tally.is_continuous else "adds the same to any reward"
+        )
+        hidden.append(f"Unless the log shows otherwise, the next state {effect}.")
     ended = tally.count[tally.terminated].sum()
     ends = (
         f"{ended:,.0f} rows end an episode. A trajectory that stops elsewhere was cut off."
