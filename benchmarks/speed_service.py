@@ -12,12 +12,12 @@ STUDY = """
 environment: {name: random, problem: 504}
 estimators: [balanced, paper]
 sizes: [10000]
-seeds: 512
+seeds: 256
 """
 
 
 def dask():
-    """A study of 512 logs with 10⁶ rows each."""
+    """A study of 256 logs with 10⁶ rows each."""
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder, "long.yaml")
         study.write_text(STUDY)

@@ -18,6 +18,7 @@ from cope.latent.impute import FromProxies, fit_checked
 from cope.latent.model import LatentModel
 from cope.logs.layout import Layout
 from cope.logs.load import Log, load_log
+from cope.logs.sheet import heading_key
 from cope.results.analysis import Analysis, Stages, run_stages
 from cope.results.bounds import bounds_dataset, refuse_confounded_target
 from cope.results.comparison import Comparison
@@ -71,6 +72,19 @@ class Request:
         given = {name: value for name, value in options.items() if value is not None}
         shape: dict[str, Any] = {name: given[name] for name in ("kernel", "rank") if name in given}
         latent = given.get("latent")
+        if isinstance(latent, str | os.PathLike):
+            latent = LatentModel.load(latent)
+        if latent is not None and not isinstance(latent, LatentModel):
+            raise InputError(f"latent must be a model from fit_latent or its file, not {latent!r}.")
+        if latent and not any(heading_key(p.name).startswith("proxy") for p in latent.proxies):
+            given["columns"] = {
+                "proxy": [p.name for p in latent.proxies],
+                **given.get("columns", {}),
+            }
+        if given.get("lower_is_better", False) not in (True, False):
+            raise InputError(
+                f"lower_is_better must be True or False, not {given['lower_is_better']!r}."
+            )
         return cls(
             Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given}),
             find_estimator(given.get("estimator", "balanced"), shape),
@@ -79,9 +93,7 @@ class Request:
             check_penalty(given.get("C", "auto")),
             given.get("behavior"),
             bool(given.get("lower_is_better")),
-            FromProxies(
-                LatentModel.load(latent) if isinstance(latent, str | os.PathLike) else latent
-            ),
+            FromProxies(latent),
         )
 
     def analyse(self, source: Any, log: Log | None = None, stages: Stages = run_stages) -> Analysis:
@@ -133,7 +145,7 @@ def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result
         numeric: State columns to treat as numbers although they hold integers.
         ends: "terminal" or "cut": what a trajectory's last row means.
         outcome: "final" if the reward column holds one outcome per trajectory.
-        dates: "day-first" or "month-first", where the steps' dates could be either.
+        dates: "day-first", "month-first" or "year-first", where the steps' dates could be either.
         posterior_uses_next_state: Needed if the posterior used more than (s, a, s').
 
     Raises:

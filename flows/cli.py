@@ -126,7 +126,11 @@ def _policy_options(command: ArgumentParser) -> None:
     add("--gamma", type=float, help="the discount, which implies the discounted criterion")
     add("--level", type=float, help="the interval's coverage; default: 0.95")
     add("--lower-is-better", action="store_true", help="the reward is a cost")
-    add("--outcome-range", metavar="LOW,HIGH", help="what an unlogged action could earn")
+    add(
+        "--outcome-range",
+        metavar="LOW,HIGH",
+        help="what unlogged actions could earn, as in --outcome-range=-5,5",
+    )
 
 
 def _log_options(command: ArgumentParser) -> None:
@@ -136,7 +140,9 @@ def _log_options(command: ArgumentParser) -> None:
     add("--numeric", default="", metavar="A,B", help="integer columns that are measurements")
     add("--ends", choices=["terminal", "cut"], help="what a trajectory's last row means")
     add("--outcome", choices=["step", "final"], help="final: one outcome per trajectory")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add(
+        "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/2024"
+    )
     add(
         "--posterior-uses-next-state", choices=["yes", "no"], help="if it used more than (s, a, s')"
     )

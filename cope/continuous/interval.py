@@ -74,7 +74,7 @@ def find_centre(
     imbalance = spectrum.imbalance(target, ridge, outcome.deviation)
     if not tally.uses_next_state:
         future = np.sqrt(tally.count / tally.rows) * later.surprise
-        imbalance = imbalance.with_future(future, outcome.deviation)
+        imbalance = imbalance.with_future(future, float(outcome.deviation.mean()))
     terms = ErrorTerms(value, influence, imbalance, _gaps(moves, ratio, later.values, confidence))
     least = spectrum.imbalance(target, RIDGES[0], outcome.deviation).bound()
     lasting = least if least > 2 * influence.std_error(tally) else 0.0

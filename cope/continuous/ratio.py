@@ -37,7 +37,7 @@ class FeatureFlow:
         ridge = 0.0
         if not tally.uses_next_state:
             plain = design.target(choices, np.ones(len(choices)))
-            ridge = moves.spectrum.best_ridge(plain, 1.0, 1.0, 0.95)
+            ridge = moves.spectrum.best_ridge(plain, 1.0, np.ones(design.shape[0]), 0.95)
         onward = _policy_matrix(design, choices) @ moves.inverse(moves.moments, ridge)
         system, source = _flow_equation(design, onward, criterion)
         try:

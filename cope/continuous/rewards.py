@@ -12,7 +12,7 @@ from cope.continuous.lookup import Tall, cross
 from cope.continuous.paper import kernel_root
 from cope.continuous.space import Space
 from cope.continuous.spectrum import Spectrum, find_spectrum
-from cope.core.arrays import Array
+from cope.core.arrays import Array, divide, sum_by
 from cope.core.tally import Tally, per_log
 from cope.inference.rewards import reward_variance
 
@@ -29,11 +29,13 @@ class Outcome:
     """The variance that the observed features leave."""
     unrevealed: float
     """The variance that the well-revealed directions of μ leave: negative if the model fails."""
+    by_action: Array
+    """Each action's residual standard deviation, over the pooled one."""
 
     @property
-    def deviation(self) -> float:
-        """A bound on the standard deviation of the part of μ that weights may fail to balance."""
-        return float(np.sqrt(max(self.unrevealed, self.residual / 4)))
+    def deviation(self) -> Array:
+        """For each action, a bound on the deviation of the part of μ that may stay unbalanced."""
+        return np.asarray(np.sqrt(max(self.unrevealed, self.residual / 4)) * self.by_action)
 
 
 def outcome_of(spectrum: Spectrum, values: Array, scatter: Array) -> Outcome:
@@ -41,14 +43,18 @@ def outcome_of(spectrum: Spectrum, values: Array, scatter: Array) -> Outcome:
     centred = values - tally.count @ values / tally.rows
     moments = spectrum.vectors.T @ spectrum.moments(centred)
     squares, seen = tally.count @ centred**2 + scatter.sum(), spectrum.revealed > 0
-    fitted = moments[seen] @ linalg.solve(
-        spectrum.observed[seen][:, seen], moments[seen], assume_a="sym"
+    slopes = linalg.solve(spectrum.observed[seen][:, seen], moments[seen], assume_a="sym")
+    left = (
+        scatter
+        + tally.count * (centred - spectrum.at_rows(spectrum.vectors[:, seen] @ slopes)) ** 2
     )
-    residual = max(squares - fitted, 0) / max(tally.rows - seen.sum(), 1)
+    each = divide(*(sum_by(tally.action, v, tally.shape[1]) for v in (left, tally.count)))
+    residual = float(left.sum()) / max(tally.rows - seen.sum(), 1)
     well = spectrum.revealed >= WELL_REVEALED
     noise = residual * spectrum.observed.diagonal()[well]
     explained = ((moments[well] ** 2 - noise) / spectrum.revealed[well] ** 2).sum()
-    return Outcome(spectrum, moments, residual, float(squares - explained) / tally.rows)
+    by_action = np.sqrt(each * tally.rows / (left.sum() or 1))
+    return Outcome(spectrum, moments, residual, float(squares - explained) / tally.rows, by_action)
 
 
 @per_log

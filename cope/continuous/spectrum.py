@@ -57,15 +57,16 @@ class Spectrum:
         left = (1 - self.revealed * self.gain(ridge)) * (self.vectors.T @ target)
         return np.asarray(self.metric @ (self.vectors @ left))
 
-    def imbalance(self, target: Array, ridge: float, deviation: float) -> Imbalance:
+    def imbalance(self, target: Array, ridge: float, deviation: Array) -> Imbalance:
         """The discrete bound, with each of a sample of logged states and an action as a cell."""
         own, added = np.split(self.missed(target, ridge), [len(self.design.constant)])
         local = np.einsum("iaj,akj->iak", local_mass(self.design, own), self._whitening)
         missed = local.reshape(-1, local.shape[2])
         missed = np.vstack([missed, np.eye(1, missed.shape[1]) * np.linalg.norm(added)])
-        return Imbalance(missed, deviation * self._decay ** self.design.bases.orders[None], 1e30)
+        deviations = np.append(np.tile(deviation, len(local)), deviation.max())
+        return Imbalance(missed, np.outer(deviations, self._decay**self.design.bases.orders), 1e30)
 
-    def best_ridge(self, target: Array, noise: float, deviation: float, level: float) -> float:
+    def best_ridge(self, target: Array, noise: float, deviation: Array, level: float) -> float:
         """The ridge of the narrowest interval, for these standard deviations of R and of μ."""
         rotated = self.vectors.T @ target
         coefficients = [self.gain(ridge) * rotated for ridge in RIDGES]

@@ -46,9 +46,12 @@ class Confidence:
     def __post_init__(self) -> None:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}.")
-        ends = self.outcome_range
-        if ends is not None and not (len(ends) == 2 and -np.inf < ends[0] <= ends[1] < np.inf):
-            raise InputError(f"outcome_range must be (least, greatest), but it is {ends!r}.")
+        ends = np.asarray((0, 0) if self.outcome_range is None else self.outcome_range)
+        numeric = ends.shape == (2,) and ends.dtype.kind in "iuf"
+        if not (numeric and -np.inf < ends[0] <= ends[1] < np.inf):
+            raise InputError(
+                f"outcome_range must be (least, greatest), not {self.outcome_range!r}."
+            )
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ class _Adapted:
     def __call__(self, state: Any, u: Array) -> dict[int, Array]:
         named = isinstance(state, dict)
         values = [state[f"state_{name}"] for name in self.columns] if named else [state]
-        chance = self.chance(np.column_stack(values), u)
+        chance = self.chance(np.column_stack(values), u).reshape(np.shape(values[0]))
         return {0: 1 - chance, 1: chance}
 
 

@@ -46,7 +46,9 @@ class Scores:
         prior = weight - weight.sum(axis=1, keepdims=True) * self.model.prior
         context = sparse.csr_array(self.evidence.context)
         by_state = [context * column[:, None] for column in action.T]
-        return sparse.hstack([*by_state, np.hstack([prior[:, 1:], *readings])], format="csr")
+        return sparse.hstack(
+            [*by_state, sparse.csr_array(np.hstack([prior[:, 1:], *readings]))], format="csr"
+        )
 
     @cached_property
     def observed(self) -> Any:

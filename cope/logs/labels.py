@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -90,7 +91,11 @@ def encode(
     if all(pa.types.is_integer(values.type) for _, values in factors):
         return _encode_integers(factors)
     lists = [values.to_pylist() for _, values in factors]
-    labels = vocabulary(value for values in lists for value in values)
+    counts = [np.bincount(codes + 1, minlength=len(v) + 1)[1:] for codes, v in factors]
+    spellings: Counter[Any] = Counter()
+    for values, count in zip(lists, counts, strict=True):
+        spellings.update(dict(zip(values, count.tolist(), strict=True)))
+    labels = vocabulary(spellings, parse=sheet.line_of is not None)
     place = {label_key(label): number for number, label in enumerate(labels)}
     columns = []
     for (codes, _), values in zip(factors, lists, strict=True):
@@ -116,13 +121,21 @@ def _recode(codes: Array, places: Array) -> Array:
     return codes if unchanged else np.append(places, UNKNOWN).take(codes)
 
 
-def vocabulary(values: Iterable[Any]) -> tuple[Label, ...]:
-    """The distinct labels, numbers first. Of several spellings, the least is kept."""
-    distinct = set(values)
-    if all(type(value) is int for value in distinct):
-        return tuple(sorted(distinct))
-    labels = sorted({tidy_label(value) for value in distinct} - {None}, key=str, reverse=True)
-    spelling = {label_key(label): label for label in labels if label is not None}
+def vocabulary(values: Iterable[Any], *, parse: bool = False) -> tuple[Label, ...]:
+    """The distinct labels, numbers first, each in its most common spelling.
+
+    Text stays text. With `parse`, a column of nothing but numbers or truth values becomes those.
+    """
+    counts = Counter(values)
+    if all(type(value) is int for value in counts):
+        return tuple(sorted(counts))
+    tidy = {value: tidy_label(value) for value in counts}
+    parse = parse and not any(isinstance(label, str) for label in tidy.values())
+    spelling: dict[Any, Any] = {}
+    for value in sorted(counts, key=lambda value: (counts[value], str(value))):
+        as_text = isinstance(value, str) and not parse
+        spelling[label_key(value)] = " ".join(value.split()) if as_text else tidy[value]
+    spelling.pop(None, None)
     return tuple(spelling[key] for key in sorted(spelling, key=lambda k: (isinstance(k, str), k)))
 
 

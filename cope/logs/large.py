@@ -40,7 +40,7 @@ def _read_in_parts(sheet: Sheet, reading: Reading, place: Place) -> Part:
     cuts = np.arange(0, len(table), PART_ROWS)
     table = table.select(used)
     if named := reading.roles["trajectory"]:
-        numbers = trajectory_numbers(sheet, named)
+        numbers = trajectory_numbers(sheet, reading.roles)
         table = table.drop_columns(named).append_column(named[0], pa.array(numbers))
         reading = replace(reading, roles=reading.roles | {"trajectory": named[:1]})
         rows, cuts = _trajectory_cuts(numbers)
@@ -114,9 +114,9 @@ def read_folder(files: Sequence[Path], reading: Reading) -> Part:
             columns = listing(sheet.table.column_names, 30)
             raise InputError(f"{file} has other columns than {files[0]}: {columns}.")
         part = read_sheet(sheet, reading, Place(first, sum(sizes)))
-        if len(identity) > 1:
+        if reading.roles["trajectory"] and reading.roles["step"]:
             found = sheet.table.select(identity).take(part.firsts).to_pandas()
-            keys = (found[identity[:-1]], found)
+            keys = (found[reading.roles["trajectory"]], found)
             openings.append([pd.util.hash_pandas_object(k, index=False).to_numpy() for k in keys])
         return part
 

@@ -1,10 +1,13 @@
 """How to read a log: the user's options, and the role that each column plays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from cope.errors import InputError, listing, unknown
+from cope.logs.numbers import try_numbers
 from cope.logs.sheet import Sheet, heading_key
 
 SINGLE = ("trajectory", "step", "action", "reward", "terminated")
@@ -12,7 +15,7 @@ SEVERAL = ("next_state", "state", "posterior", "draw", "proxy", "target")
 _CHOICES = {
     "ends": ("terminal", "cut"),
     "outcome": ("step", "final"),
-    "dates": ("day-first", "month-first"),
+    "dates": ("day-first", "month-first", "year-first"),
     "posterior_uses_next_state": (True, False),
 }
 
@@ -57,7 +60,7 @@ Roles = dict[str, list[str]]
 
 
 def as_list(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
 
 
 def suffix(heading: str, role: str) -> str:
@@ -82,10 +85,7 @@ def find_heading(sheet: Sheet, name: str) -> str:
 
 def assign_roles(sheet: Sheet, layout: Layout) -> Roles:
     """Give each role the user's headings, or else the columns with its standard name."""
-    roles = {
-        role: [find_heading(sheet, name) for name in layout.named(role)]
-        for role in SINGLE + SEVERAL
-    }
+    roles = {role: _named_headings(sheet, layout.named(role)) for role in SINGLE + SEVERAL}
     taken = [heading for headings in roles.values() for heading in headings]
     for heading in taken:
         if taken.count(heading) > 1:
@@ -94,6 +94,7 @@ def assign_roles(sheet: Sheet, layout: Layout) -> Roles:
         key = heading_key(heading)
         for role in SINGLE + SEVERAL:
             fits = key == role or (role in SEVERAL and key.startswith(role + "_"))
+            fits = fits and (role not in ("draw", "target") or _has_numbers(sheet, heading))
             if fits and role not in layout.columns and heading not in taken:
                 roles[role].append(find_heading(sheet, heading))
     _check_roles(sheet, roles)
@@ -104,10 +105,25 @@ def assign_roles(sheet: Sheet, layout: Layout) -> Roles:
     return roles
 
 
+def _named_headings(sheet: Sheet, names: list[str]) -> list[str]:
+    """A heading with a comma in it arrives from the command line as several names."""
+    whole = ", ".join(names)
+    return [
+        find_heading(sheet, n)
+        for n in ([whole] if names and whole in sheet.table.column_names else names)
+    ]
+
+
+def _has_numbers(sheet: Sheet, heading: str) -> bool:
+    """`target_date` and `draw_time` are not probabilities or draws."""
+    top = replace(sheet, table=sheet.table[:1_000])
+    return bool(np.isfinite(try_numbers(top, heading)).any())
+
+
 def _check_roles(sheet: Sheet, roles: Roles) -> None:
     needed = ["state", "action", "reward"]
     if not roles["next_state"]:
-        needed += ["trajectory", "step"]
+        needed += ["trajectory"]
     for role in needed:
         if not roles[role]:
             why = "" if role in needed[:3] else ", which a log without next_state needs"
@@ -117,7 +133,7 @@ def _check_roles(sheet: Sheet, roles: Roles) -> None:
                 f"--column {role}=NAME, or columns={{{role!r}: 'NAME'}} in Python."
             )
     for role in SINGLE:
-        if len(roles[role]) > 1 and role != "trajectory":
+        if len(roles[role]) > 1 and role not in ("trajectory", "step"):
             raise InputError(f"{sheet.name} has several {role} columns: {listing(roles[role])}.")
     if roles["next_state"] and len(roles["next_state"]) != len(roles["state"]):
         raise InputError(

@@ -53,11 +53,24 @@ def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) ->
         part = read_folder(files, reading)
     tally = part.tally
     check_size(tally, name)
+    if not (implied_ends or layout.ends or layout.outcome or roles["terminated"]):
+        _check_ends(tally, len(part.firsts), name)
     if tally.is_confounded and not tally.is_continuous and layout.posterior_uses_next_state is None:
         _check_posterior(tally, name)
     block = renumber(tally.blocks.block, int(tally.blocks.block.max(initial=0)) + 1)[1]
     tally = replace(tally, blocks=replace(tally.blocks, block=block))
     return Log(tally, part.group, listed, len(part.firsts))
+
+
+def _check_ends(tally: Tally, trajectories: int, name: str) -> None:
+    """Ask if every trajectory stops in a state such as 'discharged', in which no one acts."""
+    final = (tally.next_state != UNKNOWN) & (tally.visits[tally.next_state] == 0)
+    if 5 <= trajectories <= tally.count[final].sum():
+        raise InputError(
+            f"In {name}, every trajectory stops in a state that has no rows of its own, such as "
+            f"{tally.labels.describe(tally.next_state[final][0])}. Pass --ends terminal if they "
+            "ended there, or --ends cut if recording merely stopped (ends= in Python)."
+        )
 
 
 def _check_posterior(tally: Tally, name: str) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cope.core.arrays import Array
+from cope.errors import InputError
 from cope.logs.sheet import Sheet
 from cope.logs.sources import is_text
 
@@ -123,6 +124,11 @@ def distributions(
     sheet: Sheet, headings: Sequence[str], columns: Sequence[Array], picked: Array
 ) -> Array:
     """The `picked` rows of columns that must sum to one, with any rounding removed."""
+    if len(headings) == 1 and not np.allclose(columns[0], 1):
+        raise InputError(
+            f"{sheet.name} has the column {headings[0]!r} alone. Give each value a column of its "
+            "own, so that the probabilities sum to 1."
+        )
     table = np.stack([column[picked] for column in columns], axis=1)
     total = table.sum(axis=1)
     if table.min() < 0 or table.max() > 1 or not sums_to_one(total, len(columns)).all():

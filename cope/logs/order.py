@@ -1,6 +1,8 @@
 """Put a log's rows in order of trajectory and step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +12,10 @@ from cope.core.arrays import Array
 from cope.errors import InputError
 from cope.logs.labels import factorise, join, tidy_label
 from cope.logs.layout import Roles
+from cope.logs.numbers import plain
 from cope.logs.sheet import Sheet
 from cope.logs.sources import is_text
-from cope.logs.times import step_readings
+from cope.logs.times import lacks_year, step_readings
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,35 +47,46 @@ def find_order(sheet: Sheet, roles: Roles, dates: str | None) -> Order:
     """Sort the rows, and refuse duplicate steps and dates that can be read two ways."""
     if not roles["trajectory"]:
         return Order(None, None)
-    trajectory = trajectory_numbers(sheet, roles["trajectory"])
+    trajectory = trajectory_numbers(sheet, roles)
     if not roles["step"]:
         rows = np.argsort(trajectory, kind="stable")
-        return Order(rows, _edges(trajectory[rows]))
-    heading = roles["step"][0]
-    first, *others = (
-        _sort(sheet, heading, trajectory, step) for step in step_readings(sheet, heading, dates)
+        edges = _edges(trajectory[rows])
+        single = len(edges) > len(rows)
+        if not (single or roles["next_state"] or roles["next_feature"]):
+            raise InputError(
+                f"{sheet.name} has no 'step' column, which a log without next_state needs. Name "
+                "one with --column step=NAME, or columns={'step': 'NAME'} in Python."
+            )
+        return Order(rows, edges, stepped=single)
+    heading, rows = roles["step"][0], np.arange(len(trajectory))
+    readings = product(*(step_readings(sheet, name, dates) for name in roles["step"]))
+    first, *others = (_sort(sheet, heading, trajectory, steps) for steps in readings)
+    problem = (
+        "{} could be day-first or month-first (or year-first), and the order of the steps depends "
+        "on which. Say which with --dates (dates= in Python)."
     )
-    for other in others:
-        rows = np.arange(len(trajectory))
-        sheet.refuse(
-            heading,
-            first.unsort(first.sort(rows) != other.sort(rows)),
-            "{} could be day-first or month-first, and the order of the steps depends on which. "
-            "Pass --dates day-first or --dates month-first (dates= in Python).",
+    if lacks_year(sheet, heading):
+        others.append(_sort(sheet, heading, trajectory, [rows]))
+        problem = (
+            "{} is not a whole date, and is out of order in the file. It may have passed midnight "
+            "or the new year. Give whole timestamps, or number the steps."
         )
+    for other in others:
+        sheet.refuse(heading, first.unsort(first.sort(rows) != other.sort(rows)), problem)
     return first
 
 
-def trajectory_numbers(sheet: Sheet, headings: list[str]) -> Array:
+def trajectory_numbers(sheet: Sheet, roles: Roles) -> Array:
     """Integers that sort like the trajectories' labels."""
+    headings = roles["trajectory"]
     column = sheet.table[headings[0]]
     if len(headings) == 1 and pa.types.is_integer(column.type) and not column.null_count:
         return np.asarray(column.to_numpy())
-    codes = [_ranked(sheet, heading) for heading in headings]
+    codes = [_ranked(sheet, heading, roles) for heading in headings]
     return join(codes, [int(column.max()) + 1 for column in codes])[0]
 
 
-def _ranked(sheet: Sheet, heading: str) -> Array:
+def _ranked(sheet: Sheet, heading: str, roles: Roles) -> Array:
     codes, values = factorise(sheet, heading)
     sheet.refuse(heading, codes < 0, "every row needs a trajectory, but this is {}.")
     if is_text(values.type):
@@ -80,38 +94,46 @@ def _ranked(sheet: Sheet, heading: str) -> Array:
         sheet.refuse(
             heading, np.asarray(pc.equal(values, ""))[codes], "every row needs a trajectory."
         )
-        if sheet.line_of:
-            _refuse_mixed_case(sheet, heading, pc.unique(values))
+        _refuse_mixed_case(sheet, heading, pc.unique(values), roles)
         if pc.all(pc.match_substring_regex(values, r"^(0|[1-9]\d{0,17})(\.0+)?$")).as_py():
             values = pa.array([tidy_label(value) for value in values.to_pylist()])
     ranks: Array = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.intp)[codes]
     return ranks
 
 
-def _refuse_mixed_case(sheet: Sheet, heading: str, values: pa.Array) -> None:
+def _refuse_mixed_case(sheet: Sheet, heading: str, values: pa.Array, roles: Roles) -> None:
+    """Labels that differ only in case are two trajectories if they share a step."""
     counts = pc.value_counts(pc.utf8_lower(values))
     twice = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    if len(twice):
+    if len(twice) and roles["step"]:
+        keys = sheet.table.select(roles["trajectory"] + roles["step"]).to_pandas()
+        if keys.assign(**{heading: keys[heading].str.lower()}).duplicated().any():
+            return
         one, other = values.filter(pc.equal(pc.utf8_lower(values), twice[0])).to_pylist()[:2]
         raise sheet.error(
             heading,
-            pc.index(sheet.table[heading], other).as_py(),
+            pc.index(plain(sheet.table[heading]), other).as_py(),
             f"{other!r} and {one!r} differ only in letter case, and may be one trajectory or two. "
             "Spell them alike, or further apart.",
         )
 
 
-def _sort(sheet: Sheet, heading: str, trajectory: Array, step: Array) -> Order:
+def _sort(sheet: Sheet, heading: str, trajectory: Array, steps: Sequence[Array]) -> Order:
+    step = steps[0] if len(steps) == 1 else _joined(steps)[0]
     same = trajectory[1:] == trajectory[:-1]
     if np.all((trajectory[1:] > trajectory[:-1]) | (same & (step[1:] > step[:-1]))):
         return Order(None, _edges(trajectory), stepped=True)
-    (major, majors), (minor, minors) = _codes(trajectory), _codes(step)
-    key, distinct = join([major, minor], [majors, minors])
+    key, distinct = _joined([trajectory, step])
     if distinct < len(key):
         raise _duplicate(sheet, heading, key)
     rows = np.empty_like(key)
     rows[key] = np.arange(len(key))
     return Order(rows, _edges(trajectory.take(rows)), stepped=True)
+
+
+def _joined(columns: Sequence[Array]) -> tuple[Array, int]:
+    coded = [_codes(column) for column in columns]
+    return join([codes for codes, _ in coded], [size for _, size in coded])
 
 
 def _codes(values: Array) -> tuple[Array, int]:
@@ -129,7 +151,8 @@ def _duplicate(sheet: Sheet, heading: str, key: Array) -> InputError:
     return sheet.error(
         heading,
         row,
-        f"duplicate step: this trajectory already has step {step} at {sheet.where(first[row])}.",
+        f"duplicate step: this trajectory already has step {step} at {sheet.where(first[row])}. "
+        "If another column breaks the tie, name both, as in --column step=Date,Time.",
     )
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,9 +13,10 @@ from scipy.sparse.csgraph import breadth_first_order
 from cope.core.arrays import Array, normalise, sum_by
 from cope.core.tally import UNKNOWN, Labels, Tally
 from cope.errors import InputError, NoConfounderError, listing
-from cope.logs.labels import positions
+from cope.logs.labels import label_key, positions
 from cope.logs.numbers import sums_to_one
 from cope.logs.policy_table import read_policy_table
+from cope.logs.sheet import heading_key
 
 
 def policy_array(policy: Any, tally: Tally, name: str, headings: Mapping[str, str]) -> Array:
@@ -24,6 +26,7 @@ def policy_array(policy: Any, tally: Tally, name: str, headings: Mapping[str, st
     """
     if policy is None:
         return _from_columns(tally)
+    policy = _as_lookup(policy, headings)
     if isinstance(policy, np.ndarray):
         table = _from_array(policy, tally.labels, name)
     elif callable(policy):
@@ -33,6 +36,22 @@ def policy_array(policy: Any, tally: Tally, name: str, headings: Mapping[str, st
     return _completed(np.broadcast_to(table, tally.shape), tally, name)
 
 
+def _as_lookup(policy: Any, headings: Mapping[str, str]) -> Any:
+    """A dict or Series by state becomes a callable. A dict of columns stays a table."""
+    if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:
+        policy = policy.to_dict()
+    actions = {"action", *(heading_key(h) for h, role in headings.items() if role == "action")}
+    if not isinstance(policy, Mapping) or actions & {heading_key(str(key)) for key in policy}:
+        return policy
+
+    def key(state: Any) -> Any:
+        parts = state.values() if isinstance(state, dict) else state
+        return tuple(map(label_key, parts)) if isinstance(state, dict | tuple) else label_key(state)
+
+    answers = {key(state): answer for state, answer in policy.items()}
+    return lambda state: answers[key(state)]
+
+
 def target_columns(tally: Tally) -> Array:
     """π[group, action] from the log's own columns."""
     if tally.target is None:
@@ -40,7 +59,9 @@ def target_columns(tally: Tally) -> Array:
     places = positions(tally.labels.targets, tally.labels.actions)
     for name, place, column in zip(tally.labels.targets, places, tally.target.T, strict=True):
         if place == UNKNOWN and column.any():
-            raise _unknown_action(f"The column 'target_{name}'", name, tally.labels)
+            raise _unknown_action(
+                "A target column, which must be named target_<action>,", name, tally.labels
+            )
     target = np.zeros((len(tally.count), tally.shape[1]))
     target[:, places[places != UNKNOWN]] = tally.target[:, places != UNKNOWN]
     return target
@@ -92,30 +113,40 @@ def _from_callable(policy: Callable[..., Any], tally: Tally, name: str) -> Array
             )
         extras = [(value,) for value in labels.confounders]
     table = np.zeros((*tally.shape[:2], len(extras)))
+    repeats = 1 + 500 // tally.shape[0]
     for state in np.flatnonzero(tally.visits).tolist():
         values = labels.states[state]
         argument = dict(zip(labels.state_columns, values, strict=True))
         for place, extra in enumerate(extras):
+            ask = partial(policy, values[0] if len(values) == 1 else argument, *extra)
             try:
-                answer = policy(values[0] if len(values) == 1 else argument, *extra)
+                answer = ask()
             except LookupError as error:
                 raise InputError(
                     f"{name} has no answer for the state {labels.describe(state)}: {error!r}"
                 ) from error
+            if isinstance(answer, str | int | np.generic) and any(
+                ask() != answer for _ in range(repeats)
+            ):
+                raise InputError(
+                    f"{name} gives different actions for the state {labels.describe(state)}. "
+                    "Return a dict of action: probability instead of drawing one."
+                )
             table[state, :, place] = distribution(answer, labels, name)
     _check(table, tally.visits > 0, labels, name)
     return table
 
 
 def takes_confounder(policy: Callable[..., Any]) -> bool:
-    """Whether the callable needs a second argument."""
+    """Whether the callable needs a second argument, or has one named u or confounder."""
     try:
-        inspect.signature(policy).bind(None)
+        signature = inspect.signature(policy)
+        signature.bind(None)
     except TypeError:
         return True
     except ValueError:  # Some built-in methods have no signature.
-        pass
-    return False
+        return False
+    return list(signature.parameters)[1:2] in (["u"], ["confounder"])
 
 
 def distribution(answer: Any, labels: Labels, name: str) -> Array:

@@ -10,7 +10,7 @@ from cope.core.tally import UNKNOWN, Label, Labels
 from cope.errors import InputError, NoConfounderError, listing
 from cope.logs.labels import factorise, join, label_key, positions, vocabulary
 from cope.logs.layout import find_heading, suffix
-from cope.logs.numbers import numbers, refuse_improbable, sums_to_one
+from cope.logs.numbers import numbers, refuse_improbable, sums_to_one, try_numbers
 from cope.logs.sheet import Sheet, heading_key
 from cope.logs.sources import open_sheet
 
@@ -52,6 +52,13 @@ def read_policy_table(
         if ignored - {""}
         else ""
     )
+    for heading in sorted(ignored - {""}, key=str) if chance_heading is None else ():
+        values_there = try_numbers(sheet, heading)
+        if ((values_there > 0) & (values_there < 1)).any():
+            raise InputError(
+                f"{sheet.name} has no 'probability' column, but {heading!r} looks like one. Rename "
+                "it, and list each action of a state on a row of its own."
+            )
     situation, known = rule * values + value, action != UNKNOWN
     entry = situation * len(labels.actions) + action
     size = rules * values * len(labels.actions)

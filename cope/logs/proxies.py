@@ -4,13 +4,16 @@ import numpy as np
 
 from cope.core.arrays import Array
 from cope.core.tally import UNKNOWN, Label
-from cope.logs.labels import encode, positions, vocabulary
+from cope.logs.labels import encode, label_key, positions, vocabulary
 from cope.logs.layout import Roles
 from cope.logs.numbers import NO, YES, numbers
 from cope.logs.sheet import Sheet
 
 MOST_CATEGORIES = 50
-_FLAGS: dict[Label, str] = {**dict.fromkeys([*YES, 1], "yes"), **dict.fromkeys([*NO, 0], "no")}
+_FLAGS: dict[Label | None, str] = {
+    **dict.fromkeys([*YES, 1], "yes"),
+    **dict.fromkeys([*NO, 0], "no"),
+}
 
 
 def read_proxies(
@@ -21,9 +24,7 @@ def read_proxies(
     categories: list[tuple[Label, ...] | None] = []
     for heading in roles["proxy"]:
         (codes,), labels = encode(sheet, [heading], MOST_CATEGORIES, "categories")
-        flags = [
-            _FLAGS.get(label.casefold() if isinstance(label, str) else label) for label in labels
-        ]
+        flags = [_FLAGS.get(label_key(label)) for label in labels]
         if None not in flags:  # Y, yes, TRUE and 1 are one answer.
             labels = vocabulary(flags)
             codes = np.append(positions(flags, labels), UNKNOWN).take(codes)

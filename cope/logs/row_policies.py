@@ -1,13 +1,13 @@
 """Turn a user's policy into one that a continuous log can ask at each row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cope.core.arrays import Array, normalise
+from cope.core.arrays import Array, normalise, representatives
 from cope.core.policies import Atom, LoggedPolicy, RowPolicy, TablePolicy
 from cope.core.tally import Label, Tally
 from cope.errors import InputError
@@ -50,16 +50,28 @@ class FunctionPolicy:
             values = np.full((rows, 1), self.confounders[u]) if isinstance(u, int) else u
             extra = [values[:, 0] if values.shape[1] == 1 else values]
 
-        def ask(which: int | slice) -> Any:
-            columns = {heading: column[which] for heading, column in state.items()}
-            argument = next(iter(columns.values())) if len(columns) == 1 else columns
-            return self.function(argument, *(column[which] for column in extra))
+        def ask(row: int | None = None) -> Any:
+            """The answer for one row, given plain Python values; or for all rows at once."""
+            given = [*state.values(), *extra]
+            if row is not None:
+                given = [column[row] if column.ndim > 1 else column.item(row) for column in given]
+            argument = dict(zip(state, given, strict=False)) if len(state) > 1 else given[0]
+            return self.function(argument, *given[len(state) :])
+
+        def by_row(chosen: Iterable[int]) -> Array:
+            return np.array([distribution(ask(row), tally.labels, self.name) for row in chosen])
 
         table = None
-        with suppress(TypeError, ValueError, LookupError):
-            table = self._table(ask(slice(None)), tally)
+        with suppress(TypeError, ValueError, LookupError, AttributeError):
+            table = self._table(ask(), tally)
+        if table is not None:
+            # Code that is meant for one row can run on arrays and quietly mean something else.
+            count = 8 if np.ptp(table, axis=0).any() else 500
+            probes = [*np.linspace(0, rows - 1, count).astype(int), *_telling_rows(tally, state)]
+            with suppress(TypeError, ValueError, LookupError, AttributeError):
+                table = table if np.allclose(by_row(probes), table[probes]) else None
         if table is None:
-            table = np.array([distribution(ask(i), tally.labels, self.name) for i in range(rows)])
+            table = by_row(range(rows))
         bad = ~sums_to_one(table.sum(axis=1), table.shape[1]) | (table.min(axis=1) < -1e-12)
         if bad.any():
             where = {heading: column[np.argmax(bad)].item() for heading, column in state.items()}
@@ -85,6 +97,15 @@ class FunctionPolicy:
                 column = distribution(action, tally.labels, self.name)
                 table += np.outer(np.broadcast_to(chance, rows), column)
         return table
+
+
+def _telling_rows(tally: Tally, state: dict[str, Array]) -> list[int]:
+    """A row of each label, and those at the ends of each numeric column."""
+    ends = [
+        int(end(state[name])) for name in tally.labels.features for end in (np.argmin, np.argmax)
+    ]
+    labelled = representatives(tally.state, tally.shape[0])[tally.visits > 0]
+    return [*ends, *labelled.tolist()]
 
 
 def _state_columns(tally: Tally) -> dict[str, Array]:

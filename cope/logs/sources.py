@@ -4,7 +4,7 @@ import csv
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +85,8 @@ def _to_arrow(source: Any, name: str) -> pa.Table:
     try:
         if pandas and isinstance(source, pandas.DataFrame):
             named_index = any(source.index.names) and not set(source.index.names) & set(source)
-            return pa.Table.from_pandas(source, preserve_index=named_index, nthreads=1)
+            frame = source.reset_index() if named_index else source
+            return pa.table([_column(series) for _, series in frame.items()], list(map(str, frame)))
         if isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
             table = pa.table(source)
             return table.cast(
@@ -96,6 +97,18 @@ def _to_arrow(source: Any, name: str) -> pa.Table:
         raise InputError(f"{name} cannot be read as a table: {detail}") from None
     raise InputError(
         f"{name} must be a path, a data frame or an Arrow table, not {type(source).__name__}."
+    )
+
+
+def _column(series: Any) -> pa.Array:
+    """What Arrow has no plain type for, such as intervals or a mix of kinds, becomes text."""
+    with suppress(pa.ArrowException, TypeError, OverflowError):
+        column = pa.array(series, from_pandas=True)
+        kind = getattr(column.type, "value_type", column.type)
+        if not isinstance(kind, pa.BaseExtensionType):
+            return column
+    return pa.array(
+        series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True
     )
 
 

@@ -52,6 +52,12 @@ def read_steps(
         reward = _final_outcomes(sheet, roles["reward"][0], order, openings)
     else:
         reward = order.sort(numbers(sheet, roles["reward"][0]))
+        if layout.outcome is None and terminated.any() and _describes_trajectories(reward, order):
+            raise InputError(
+                f"{sheet.name}, column {roles['reward'][0]!r}: it is the same on every row of each "
+                "trajectory. Pass --outcome final if that is one outcome per trajectory, or "
+                "--outcome step if every row earns it (outcome= in Python)."
+            )
     features: tuple[Array, ...] = ()
     if roles["feature"]:
         features = read_features(sheet, roles, order, linked)
@@ -59,6 +65,17 @@ def read_steps(
     labels = Labels(tuple(roles["state"]), states, actions, features=tuple(roles["feature"]))
     action = order.sort(action)
     return Steps(labels, state, action, next_state, terminated, reward, linked, openings, *features)
+
+
+def _describes_trajectories(values: Array, order: Order) -> bool:
+    """Whether a column differs between many longer trajectories, but never within one."""
+    if order.edges is None:
+        return False
+    longer = order.edges[:-1][np.diff(order.edges) > 1]
+    if len(longer) < 20 or (values[longer] != values[longer + 1]).any():
+        return False
+    changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+    return len(np.unique(values[longer])) > 1 and bool(np.isin(changes, order.edges).all())
 
 
 def _refuse_blank(sheet: Sheet, heading: str, codes: Array, what: str) -> None:
@@ -78,6 +95,12 @@ def _terminations(
     ends = "terminal" if layout.outcome == "final" else layout.ends
     if roles["terminated"]:
         terminated = np.array(order.sort(flags(sheet, roles["terminated"][0])))
+        if _describes_trajectories(terminated, order):
+            raise InputError(
+                f"{sheet.name}, column {roles['terminated'][0]!r}: it is the same on every row of "
+                "each trajectory, so each such row would be an episode of its own. Mark only the "
+                "row at which an episode ends, or leave the column out and pass --ends terminal."
+            )
     else:
         ends = ends or implied_ends
         several = order.edges is not None and order.edges[1] < total
@@ -156,8 +179,9 @@ def _final_outcomes(sheet: Sheet, heading: str, order: Order, openings: Array) -
     sheet.refuse(
         heading,
         differs,
-        "the outcome {} differs from another in the same trajectory. If one label covers "
-        "several stays, name their column too, as in --column trajectory=Patient,Admission.",
+        "the outcome {} differs from another in the same trajectory. If one label covers several "
+        "stays, name their column too, as in --column trajectory=Patient,Admission. If earlier "
+        "rows are zero only to say 'not yet', pass --ends terminal in place of --outcome final.",
     )
     reward = np.zeros(len(values))
     reward[openings + lengths - 1] = outcome[openings]

@@ -1,4 +1,6 @@
-"""Read the step column as numbers that sort like the steps."""
+"""Read the step columns as numbers that sort like the steps."""
+
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +13,13 @@ from cope.logs.sheet import Sheet
 from cope.logs.sources import is_text
 
 _DATE = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})\b\.?,?"
-_ORDERS = {"day-first": (0, 1), "month-first": (1, 0)}
+_ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
+"""Where the year, the month and the day stand."""
 _PROBLEM = "expected a number or a timestamp, but found {}."
 
 
 def step_readings(sheet: Sheet, heading: str, dates: str | None) -> list[Array]:
-    """Each way to read the steps. There are two if dates could be day-first or month-first."""
+    """Each way to read the steps. There are several if the order of a date's parts is unclear."""
     column = plain(sheet.table[heading])
     if column.null_count:
         sheet.refuse(heading, column.is_null().to_numpy(), _PROBLEM)
@@ -24,13 +27,23 @@ def step_readings(sheet: Sheet, heading: str, dates: str | None) -> list[Array]:
         return [column.to_numpy()]
     if pa.types.is_temporal(column.type):
         return [column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64()).to_numpy()]
-    if is_text(column.type) and pc.match_substring_regex(column[:1], r"\d[/:-]|[ .]\d+[ .,]")[0]:
+    if _is_timestamp(column):
         return _timestamps(sheet, heading, dates)
     values = try_numbers(sheet, heading)
-    if is_text(column.type) and np.isnan(values).all():
-        return _timestamps(sheet, heading, dates)
     sheet.refuse(heading, ~np.isfinite(values), _PROBLEM)
     return [values]
+
+
+def lacks_year(sheet: Sheet, heading: str) -> bool:
+    """Whether the steps are times of day or dates without a year, which can wrap around."""
+    column = plain(sheet.table[heading].slice(0, 1))
+    whole = r"\d{4}|\d[/. -]+\w+[/., -]+\d\d\b|^[A-Za-z]+\.? \d+,? \d\d\b"
+    return _is_timestamp(column) and not pc.match_substring_regex(column, whole)[0].as_py()
+
+
+def _is_timestamp(column: pa.ChunkedArray) -> bool:
+    pattern = r"\d[/:-]|\d[ .]\d+[ .,]|\d ?[A-Za-z]{2}|[A-Za-z]\.? \d"
+    return is_text(column.type) and bool(pc.match_substring_regex(column[:1], pattern)[0].as_py())
 
 
 def _timestamps(sheet: Sheet, heading: str, dates: str | None) -> list[Array]:
@@ -39,13 +52,12 @@ def _timestamps(sheet: Sheet, heading: str, dates: str | None) -> list[Array]:
     codes, values = factorise(sheet, heading)
     text = pd.Series(values.to_pandas()).str.strip()
     parts = text.str.extract(_DATE).astype(float)
-    century = np.where(parts[2] >= 100, 0, np.where(parts[2] < 69, 2000, 1900))
     readings, failures = [], []
-    for order in [dates] if dates else list(_ORDERS)[: 1 + bool(parts[0].notna().any())]:
-        day, month = _ORDERS[order]
+    for order in [dates] if dates else _possible_orders(parts):
+        year, month, day = (parts[place] for place in _ORDERS[order])
+        year = year + np.where(year >= 100, 0, np.where(year < 69, 2000, 1900))
         date = pd.to_datetime(
-            pd.DataFrame({"year": parts[2] + century, "month": parts[month], "day": parts[day]}),
-            errors="coerce",
+            pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce"
         )
         iso = date.dt.strftime("%Y-%m-%d") + text.str.replace(_DATE, "", regex=True)
         spelled = iso.where(parts[0].notna(), text)
@@ -59,3 +71,11 @@ def _timestamps(sheet: Sheet, heading: str, dates: str | None) -> list[Array]:
     if not readings:
         sheet.refuse(heading, min(failures, key=np.count_nonzero), _PROBLEM)
     return readings
+
+
+def _possible_orders(parts: Any) -> list[str]:
+    """A two-digit first part may be a year if it varies less than the last."""
+    if parts[0].isna().all():
+        return ["day-first"]
+    year_first = parts[2].max() < 32 and parts[0].nunique() < parts[2].nunique()
+    return list(_ORDERS)[: 2 + year_first]

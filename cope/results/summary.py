@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 WIDTH = 96
 
 
-def summarise(result: "Result") -> str:
+def summarise(result: "Result", *, verdicts: Sequence[str] = ()) -> str:
     analysis = result.analysis
     headline = f"The policy's value is {wording.figure(result, result.level)}."
     has_interval = not np.isnan(result.lower)
     return _join(
         f"{wording.opening(analysis, headline)}\n{textwrap.fill(wording.scope(analysis), WIDTH)}",
+        "\n".join(verdicts),
         _bullets("Warnings", result.warnings),
         _table("Uncertainty", wording.uncertainty_rows(result) if has_interval else []),
         _table("Baselines", wording.baseline_rows(result)),
@@ -32,21 +33,22 @@ def summarise(result: "Result") -> str:
 
 def summarise_comparison(comparison: "Comparison") -> str:
     analysis, results = comparison.analysis, comparison.results
-    level = analysis.confidence.level
-    verdicts = [
-        wording.verdict_sentence(difference, level) for difference in comparison.differences
-    ]
+    verdicts = [wording.verdict_sentence(comparison, found) for found in comparison.differences]
     if len(results) == 1:
-        return _join(summarise(*results.values()), _bullets("Comparison", verdicts))
-    values = [(str(name), wording.figure(comparison[name], level), "") for name in comparison.names]
+        return summarise(*results.values(), verdicts=verdicts)
+    precision = wording.shared_precision(comparison)
+    values = [
+        (str(r.name), wording.number(r.value, precision), wording.span(r, "", precision))
+        for r in map(comparison.__getitem__, comparison.names)
+    ]
     baselines = [
-        (str(name), "", ", ".join(f"{a} {b}" for a, b, _ in wording.baseline_rows(result)))
-        for name, result in results.items()
+        (str(name), "", ", ".join(f"{a} {b}" for a, b, _ in wording.baseline_rows(r, precision)))
+        for name, r in results.items()
     ]
     return _join(
         "\n".join([wording.opening(analysis, verdicts[0]), *verdicts[1:]]),
         textwrap.fill(wording.scope(analysis), WIDTH),
-        _table("Values", values),
+        _table(f"Values, with {100 * analysis.confidence.level:g}% intervals", values),
         _bullets("Warnings", wording.all_warnings(comparison)),
         _table("Baselines", baselines),
         _bullets("Assumptions", wording.assumptions(analysis)),
@@ -79,6 +81,6 @@ def _columns(roles: Mapping[str, str]) -> str:
         headings.setdefault(role, []).append(heading)
     parts = [
         role if names == [role] else f"{role} = {', '.join(names[:8])}{', …' * (len(names) > 8)}"
-        for role, names in headings.items()
+        for role, names in sorted(headings.items(), key=lambda item: item[0] == "unused")
     ]
     return textwrap.fill("Columns: " + "; ".join(parts), WIDTH, subsequent_indent="  ")

@@ -33,11 +33,18 @@ def precision_of(found: "Result | Difference") -> float:
     return (found.upper - found.lower) / 4
 
 
-def span(found: "Result | Difference", sign: str = "") -> str:
+def shared_precision(comparison: "Comparison") -> float:
+    """One precision for a table of several policies."""
+    return min(map(precision_of, comparison.results.values()))
+
+
+def span(found: "Result | Difference", sign: str = "", precision: float | None = None) -> str:
     """An interval's two ends."""
     if np.isnan(found.lower):
         return "no interval"
-    return " to ".join(number(end, precision_of(found), sign) for end in (found.lower, found.upper))
+    return " to ".join(
+        number(end, precision or precision_of(found), sign) for end in (found.lower, found.upper)
+    )
 
 
 def figure(found: "Result | Difference", level: float, sign: str = "") -> str:
@@ -62,11 +69,14 @@ def scope(analysis: Analysis) -> str:
     )
 
 
-def verdict_sentence(difference: "Difference", level: float) -> str:
+def verdict_sentence(comparison: "Comparison", difference: "Difference") -> str:
+    level = comparison.analysis.confidence.level
     first, second = (repr(name) for name in (difference.policy, difference.against))
-    if difference.against == "logged":
+    if difference.against not in comparison.results:
         second = "the logged policy"
     gap = figure(difference, level, "+")
+    if np.isnan(difference.lower):
+        return f"{first} minus {second} is {gap}. This estimator gives no verdicts."
     if difference.withheld:
         return f"Cannot tell {first} from {second}: a warning withholds the verdict on {gap}."
     if difference.verdict == "cannot tell":
@@ -124,9 +134,13 @@ def uncertainty_rows(result: "Result") -> list[tuple[str, str, str]]:
     return rows
 
 
-def baseline_rows(result: "Result") -> list[tuple[str, str, str]]:
+def baseline_rows(result: "Result", precision: float | None = None) -> list[tuple[str, str, str]]:
     def row(name: str, estimate: Estimate) -> tuple[str, str, str]:
-        return name, number(estimate.value, precision_of(result)), BASELINE_MEANINGS[name]
+        return (
+            name,
+            number(estimate.value, precision or precision_of(result)),
+            BASELINE_MEANINGS[name],
+        )
 
     return [row(*item) for item in result.baselines.items()]
 
