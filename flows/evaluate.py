@@ -11,10 +11,11 @@ from prefect import flow
 from cope.core.stages import Confidence, Estimator, Penalty, Question
 from cope.core.tally import Tally
 from cope.errors import InputError
-from cope.evaluation import Request, compare_on
+from cope.evaluation import compare_on
 from cope.files import write_text
 from cope.flows.options import check_output, named_policies
 from cope.flows.publish import publish_comparison
+from cope.request import Request
 from cope.results.analysis import Fit
 from cope.tasks.codec import read_values
 from cope.tasks.estimate import Refusal, add_estimate

@@ -11,9 +11,9 @@ import xarray as xr
 
 import cope
 from cope.environments.catalog import ENVIRONMENTS
-from cope.evaluation import Options
 from cope.flows.cli import main
 from cope.flows.settings import Study, bundled_studies
+from cope.request import Options
 from cope.results.study import check_study
 from tests.commands import ROOT
 

@@ -127,7 +127,7 @@ class FeatureGMM:
             gap, norms = beta * d - d_next, np.stack([d - 1, d_next - 1], axis=1)
             mixed, corner = cross(there, norms, share * gap), cross(norms, norms, share)
             omega = np.block([[cross(there, there, share * gap**2), mixed], [mixed.T, corner]])
-            return omega + np.diag(1e-6 * omega.diagonal())
+            return np.asarray(omega + np.diag(1e-6 * omega.diagonal()))
 
         arriving, leaving = cross(there, there, share), cross(here[:, :1], here, share)
         slope = np.vstack([cross(there, here, share * beta) - arriving, leaving, arriving[0]])

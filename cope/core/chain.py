@@ -59,10 +59,11 @@ class Chain:
             if isinstance(self._matrix, np.ndarray):
                 return np.asarray(linalg.lapack.dgetrs(*self._dense, right, int(transposed))[0])
             if "_sparse" not in vars(self):
-                matrix, size = self._matrix.T if transposed else self._matrix, np.linalg.norm(right)
+                matrix = self._matrix.T if transposed else self._matrix
                 # From zero, BiCGSTAB breaks down on a right side with one entry. Its tests for
                 # breakdown are absolute, so the right side is scaled to length one.
-                right, size = right / (size or 1), size or 1
+                size = float(np.linalg.norm(right)) or 1.0
+                right = right / size
                 start = np.full(len(right), np.abs(right).mean()) if guess is None else guess / size
                 with np.errstate(all="ignore"):
                     answer, _ = bicgstab(matrix, right, start, rtol=tolerance, maxiter=ITERATIONS)

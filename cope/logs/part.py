@@ -12,10 +12,10 @@ from cope.logs.grouping import Place, refine, tally_groups, transition_groups, v
 from cope.logs.labels import loose_key, tidy_label
 from cope.logs.layout import Layout, Roles, suffix
 from cope.logs.numbers import distributions, numbers
-from cope.logs.order import find_order
+from cope.logs.order import Order, find_order
 from cope.logs.proxies import read_proxies
 from cope.logs.sheet import Sheet
-from cope.logs.steps import read_steps
+from cope.logs.steps import Steps, read_steps
 
 UNEVEN_POSTERIOR = (
     "the posterior differs between rows with the same state, action and next state, so it used "
@@ -60,59 +60,62 @@ class Reading:
         roles, layout = self.roles, self.layout
         order = find_order(sheet, roles, layout.dates)
         steps = read_steps(sheet, roles, order, layout, self.implied_ends, place.total)
-        draws = read_draws(sheet, roles["draw"], layout.draws)
-        rows = len(steps.reward)
-        group, size = (np.arange(rows), rows) if self.is_continuous else transition_groups(steps)
-        values = {name: numbers(sheet, name) for name in roles["posterior"] + roles["target"]}
-
-        one, uneven, unexplained = representatives(group, size), [], {}
-        for heading, column in values.items():
-            column = order.sort(column)
-            differs = varies(column, group, one)
-            if differs.any():
-                uneven.append(column)
-                if heading in roles["posterior"] and layout.posterior_uses_next_state is None:
-                    unexplained[heading] = order.unsort(differs & (steps.next_state != UNKNOWN))
+        chances = {name: numbers(sheet, name) for name in roles["posterior"] + roles["target"]}
         readings, categories = read_proxies(sheet, roles)
-        readings = [order.sort(column) for column in readings]
-        if not self.is_continuous:
-            uneven += [
-                column if levels is None else np.nan_to_num(column, nan=UNKNOWN).astype(np.intp)
-                for column, levels in zip(readings, categories, strict=True)
-            ]
-            uneven += [_reward_bands(steps.reward)] if layout.by_reward else []
-        if uneven:
-            group, size = refine(group, size, uneven)
-            one = representatives(group, size)
+        readings = (
+            [_reward_bands(steps.reward)] if layout.by_reward else [*map(order.sort, readings)]
+        )
+        group, one, uneven = self._groups(steps, order, chances, readings)
+
         tally = tally_groups(steps, group, one, order.edges, place)
-
-        def probabilities(role: str) -> Array:
-            columns = [values[heading] for heading in roles[role]]
-            return distributions(sheet, roles[role], columns, order.row(one))
-
+        tally = self._with_probabilities(tally, sheet, chances, order.row(one))
         if readings:
             proxies = tuple(roles["proxy"] + roles["numeric_proxy"])
             labels = replace(tally.labels, proxies=proxies, readings=categories)
             tally = replace(tally, labels=labels, readings=np.stack([r[one] for r in readings], 1))
-        if layout.by_reward:
-            tally = replace(tally, readings=_reward_bands(steps.reward)[one, None])
-        if draws is not None:
+        if (draws := read_draws(sheet, roles["draw"], layout.draws)) is not None:
             tally = replace(tally, draws=order.sort(draws))
-        if roles["posterior"]:
-            tally = replace(
-                tally,
-                labels=replace(tally.labels, confounders=self.names(sheet, "posterior")),
-                posterior=probabilities("posterior"),
-            )
         if tally.is_confounded:
             tally = replace(tally, uses_next_state=layout.posterior_uses_next_state is not False)
-        for heading, differs in unexplained.items():
-            sheet.refuse(heading, differs, UNEVEN_POSTERIOR)
-        if roles["target"]:
-            labels = replace(tally.labels, targets=self.names(sheet, "target"))
-            tally = replace(tally, labels=labels, target=probabilities("target"))
+        for heading in roles["posterior"] if layout.posterior_uses_next_state is None else ():
+            if heading in uneven:
+                differs = uneven[heading] & (steps.next_state != UNKNOWN)
+                sheet.refuse(heading, order.unsort(differs), UNEVEN_POSTERIOR)
         firsts = np.zeros(0, np.intp) if order.edges is None else order.row(order.edges[:-1])
-        return Part(tally, order.unsort(group.astype(np.min_scalar_type(size))), firsts)
+        return Part(tally, order.unsort(group.astype(np.min_scalar_type(len(one)))), firsts)
+
+    def _groups(
+        self, steps: Steps, order: Order, chances: dict[str, Array], readings: list[Array]
+    ) -> tuple[Array, Array, dict[str, Array]]:
+        """Each row's group, a row of each group, and where probabilities vary in a transition."""
+        if self.is_continuous:
+            return np.arange(len(steps.reward)), np.arange(len(steps.reward)), {}
+        group, size = transition_groups(steps)
+        one = representatives(group, size)
+        differs = {name: varies(order.sort(values), group, one) for name, values in chances.items()}
+        uneven = {name: rows for name, rows in differs.items() if rows.any()}
+        coded = len(self.roles["proxy"])  # Categories come first, and are numbered already.
+        columns = [np.nan_to_num(codes, nan=UNKNOWN).astype(np.intp) for codes in readings[:coded]]
+        columns += [*readings[coded:], *(order.sort(chances[name]) for name in uneven)]
+        if columns:
+            group, size = refine(group, size, columns)
+            one = representatives(group, size)
+        return group, one, uneven
+
+    def _with_probabilities(
+        self, tally: Tally, sheet: Sheet, chances: dict[str, Array], rows: Array
+    ) -> Tally:
+        def table(role: str) -> Array:
+            headings = self.roles[role]
+            return distributions(sheet, headings, [chances[name] for name in headings], rows)
+
+        if self.roles["posterior"]:
+            labels = replace(tally.labels, confounders=self.names(sheet, "posterior"))
+            tally = replace(tally, labels=labels, posterior=table("posterior"))
+        if self.roles["target"]:
+            labels = replace(tally.labels, targets=self.names(sheet, "target"))
+            tally = replace(tally, labels=labels, target=table("target"))
+        return tally
 
     def names(self, sheet: Sheet, role: str) -> tuple[Label, ...]:
         """The labels that end the headings of a role."""

@@ -116,7 +116,7 @@ def _weight_histogram(axes: Axes, tally: Tally, weights: Array) -> None:
         color=BLUE,
     )
     axes.axvline(1, color=GREY, linewidth=1)
-    axes.set(title="Overlap", xlabel="How much likelier the policy makes a row", ylabel="Rows")
+    axes.set(title="Overlap", xlabel="Importance weight", ylabel="Rows")
     log_scale(axes, "y")
 
 
@@ -162,7 +162,9 @@ def _overlap(axes: Axes, result: "Result") -> None:
     axes.set(title="Overlap", xlabel="Rows in the log", ylabel="Share of the policy's steps")
     log_scale(axes, "x")
     log_scale(axes, "y")
-    axes.legend(frameon=False, fontsize="small")
+    axes.legend(
+        frameon=False, fontsize="small", ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.17)
+    )
 
 
 def _action_shares(result: "Result", weights: Array) -> tuple[list[str], Array, Array, Array]:
@@ -173,7 +175,8 @@ def _action_shares(result: "Result", weights: Array) -> tuple[list[str], Array, 
         normalise(mass.sum(axis=0).ravel()) for mass in (tally.support, weighted, _wanted(result))
     )
     names = [
-        f"{action}, U = {value}" if tally.is_confounded else str(action)
+        (action if isinstance(action, str) else f"action {action}")
+        + f", U = {value}" * tally.is_confounded
         for action in tally.labels.actions
         for value in tally.labels.confounders
     ]

@@ -78,10 +78,10 @@ def verdict_sentence(comparison: "Comparison", difference: "Difference") -> str:
     if np.isnan(difference.lower):
         return f"{first} minus {second} is {gap}. This estimator gives no verdicts."
     if difference.withheld:
-        return f"Cannot tell {first} from {second}: a warning withholds the verdict on {gap}."
+        return f"Cannot tell {first} from {second}. A warning withholds the verdict on {gap}."
     if difference.verdict == "cannot tell":
-        return f"Cannot tell {first} from {second}: the difference is {gap}."
-    return f"{first} is {difference.verdict} than {second}: the difference is {gap}."
+        return f"Cannot tell {first} from {second}. The difference is {gap}."
+    return f"{first} is {difference.verdict} than {second}. The difference is {gap}."
 
 
 def assumptions(analysis: Analysis) -> list[str]:

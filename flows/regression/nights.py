@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,9 @@ def plot_nights(folder: Path) -> Figure:
         (lines[literal(name)],) = axes.plot(days, now, "o-", color=colour, markersize=3)
         axes.axhline(was[-1], color=colour, linestyle="--", linewidth=0.8)
         axes.set_title(f"{literal(case)}: {measures[measure]}", fontsize="medium")
+    shown = [point[0] for points in series.values() for point in points] + failed
     for axes in grid.flat:
+        axes.set_xlim(min(shown) - timedelta(2), max(shown) + timedelta(2))
         for day in failed:
             axes.axvline(day, color="red", alpha=0.25, linewidth=5)
     figure.autofmt_xdate()

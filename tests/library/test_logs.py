@@ -224,7 +224,7 @@ BROKEN = {
     .to_csv(),
     "could be a decimal or a thousand": LOG.assign(reward="1,250").to_csv(),
     "differ only in letter case": LOG.assign(
-        trajectory=np.where(LOG.trajectory, "a", "A")
+        trajectory=np.where(LOG.step < 7, "a", "A") + LOG.trajectory.astype(str)
     ).to_csv(),
     "line 561: 4 fields, but the header has 8. The file may be cut short": CSV[
         : CSV.rindex("\n", 0, -1)
