@@ -12,7 +12,8 @@ from cope.continuous.points import evenly
 from cope.core.arrays import Array, divide
 from cope.inference.interval import Imbalance, half_width
 
-RIDGES = 10 ** np.arange(-4, 1.1, 0.5)
+RIDGES = 10 ** np.arange(-5, 1.1, 0.25)
+CUT_OFF = 2.5
 PROBES = 1_000
 DECAY = 0.35
 """The factor by which a reward's terms in a well-revealed U are assumed to fall per degree."""
@@ -45,9 +46,14 @@ class Spectrum:
         return np.asarray(self.design.at_rows(own) + times(self.extra, added))
 
     def gain(self, ridge: float) -> Array:
-        """A regularised 1/Λ. It is exact where Λ = 1, so the state's features stay balanced."""
-        spread = self.revealed**2 + ridge * self.observed.diagonal()
-        return np.minimum(divide(self.revealed * (1 + ridge), spread), divide(1.0, self.revealed))
+        """A regularised 1/Λ. It is exact where Λ = 1, so the state's features stay balanced.
+
+        Little-revealed directions are mostly high orders of U, in which the bias bound allows a
+        reward less. So the ridge cuts them off more sharply than Tikhonov's would.
+        """
+        kept = self.revealed**CUT_OFF
+        spread = kept * self.revealed + ridge * self.observed.diagonal()
+        return np.minimum(divide(kept * (1 + ridge), spread), divide(1.0, self.revealed))
 
     def inverse(self, moments: Array, ridge: float) -> Array:
         return np.asarray((self.vectors * self.gain(ridge)) @ (self.vectors.T @ moments))
