@@ -1,4 +1,4 @@
-"""Continuous problems that were drawn after the estimator was settled."""
+"""Random continuous problems. Those below number 100 were for development."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -15,12 +15,13 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("cope-ope")
     if name == "kernels":
         return import_module("cope.kernels")
-    if name.startswith("_") and name != "__all__":
-        raise AttributeError(f"module 'cope' has no attribute {name!r}")
-    api = import_module("cope.api")
-    if name not in {*api.__all__, "__all__"}:
-        raise AttributeError(f"module 'cope' has no attribute {name!r}")
-    return getattr(api, name)
+    if name == "__all__":
+        return __dir__()
+    # The first home needs no simulators and no cache. Probes such as __wrapped__ load neither.
+    for home in () if name.startswith("_") else ("cope.evaluation", "cope.api"):
+        if name in import_module(home).__all__:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module 'cope' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -18,6 +18,8 @@ from cope.results.result import Result
 if TYPE_CHECKING:
     import xarray as xr
 
+__all__ = ["compare", "evaluate", "fit_latent", "sensitivity"]
+
 
 def evaluate(log: Any, policy: Any = None, **options: Unpack[Options]) -> Result:
     """Estimate what `policy` would earn, from a log of another policy.
