@@ -75,6 +75,14 @@ class Design:
         """E[ψ ψᵀ]."""
         return self.state_moments(self.state) / self.tally.rows
 
+    @cached_property
+    def action_grams(self) -> Array:
+        """[action, i, j, k, l]: each action's block of the imputed Gram matrix and its ridge."""
+        return self.action_blocks(self.grams.imputed + self.ridge)
+
+    def action_blocks(self, matrix: Array) -> Array:
+        return np.asarray(np.einsum("aijakl->aijkl", matrix.reshape(2 * self.shape)))
+
     def batches(self, weight: Array) -> Iterator[tuple[int, Array, Array]]:
         """An action, a batch of its rows that have weight, and their ψ times that weight."""
         for action in range(self.shape[0]):

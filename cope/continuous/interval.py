@@ -185,11 +185,10 @@ def _values(
 
 def _leverage(design: Design, revealed: Array) -> Array:
     """The leverage of a row's state among its action's rows, times the functions of U in use."""
-    actions, m, r = design.shape
-    blocks = (design.grams.imputed + design.ridge).reshape(actions, m, r, actions, m, r)
+    actions, m, _ = design.shape
     leverage = np.zeros(len(design.state))
     for action, rows, state in design.batches(np.ones(len(leverage))):
-        leverage[rows] = dots(state @ np.linalg.inv(blocks[action, :, 0, action, :, 0]), state)
+        leverage[rows] = dots(state @ np.linalg.inv(design.action_grams[action, :, 0, :, 0]), state)
     return np.asarray((leverage * max(1, revealed.sum() / (actions * m))).clip(max=1))
 
 

@@ -66,11 +66,9 @@ def _rough_weights(design: Design, choices: Array, d: Array) -> Array:
     A target can follow detail of the state that the features miss, and so can the reward. These
     weights pick up what the two share. They are orthogonal to every smooth function of (s, a).
     """
-    tally, (actions, m, r) = design.tally, design.shape
-    blocks = (design.grams.imputed + design.ridge).reshape(actions, m, r, actions, m, r)
-    rough = np.zeros(len(d))
-    for action in range(actions):
-        taken, gram = tally.action == action, blocks[action, :, 0, action, :, 0]
+    tally, rough = design.tally, np.zeros(len(d))
+    for action, gram in enumerate(design.action_grams[:, :, 0, :, 0]):
+        taken = tally.action == action
         logged = times(design.state, np.linalg.solve(design.state_gram, gram[0] / tally.rows))
         wanted = taken * d * choices[:, action] / logged.clip(LEAST_PROPENSITY, 1) / tally.rows
         smooth = np.linalg.solve(gram, design.state_moments(wanted[:, None])[:, 0])

@@ -10,7 +10,7 @@ from cope.continuous.design import Design, Grams
 from cope.continuous.lookup import Tall, cross, times
 from cope.continuous.points import evenly
 from cope.core.arrays import Array, divide
-from cope.inference.interval import Imbalance, half_width
+from cope.inference.interval import NO_RANGE, Imbalance, half_width
 
 RIDGES = 10 ** np.arange(-5, 1.1, 0.25)
 CUT_OFF = 2.5
@@ -70,7 +70,9 @@ class Spectrum:
         missed = local.reshape(-1, local.shape[2])
         missed = np.vstack([missed, np.eye(1, missed.shape[1]) * np.linalg.norm(added)])
         deviations = np.append(np.tile(deviation, len(local)), deviation.max())
-        return Imbalance(missed, np.outer(deviations, self._decay**self.design.bases.orders), 1e30)
+        return Imbalance(
+            missed, np.outer(deviations, self._decay**self.design.bases.orders), NO_RANGE
+        )
 
     def best_ridge(self, target: Array, noise: float, deviation: Array, level: float) -> float:
         """The ridge of the narrowest interval, for these standard deviations of R and of μ."""
@@ -83,11 +85,10 @@ class Spectrum:
     @cached_property
     def _decay(self) -> float:
         """DECAY if the log reveals enough of U to show strong curvature; else up to one."""
-        design, (actions, m, r) = self.design, self.design.shape
-        if r == 1:
+        design = self.design
+        if design.shape[2] == 1:
             return 1.0
-        grams = design.grams.imputed + design.ridge, design.grams.shadow
-        whole, seen = (np.einsum("aijakl->aijkl", g.reshape(2 * (actions, m, r))) for g in grams)
+        whole, seen = design.action_grams, design.action_blocks(design.grams.shadow)
         # What the state and the action alone say of U does not count.
         tied = whole[:, :, 0, 0, 1]
         known = np.vdot(tied, np.linalg.solve(whole[:, :, 0, :, 0], tied[:, :, None]))

@@ -12,10 +12,9 @@ from cope.core.stages import Confidence
 from cope.core.tally import Tally, per_log, without_confounder
 from cope.inference.centre import Centre, error_terms, leverage
 from cope.inference.influence import Flow, RatioInfluence
+from cope.inference.interval import NO_RANGE
 from cope.inference.rewards import pair_cells
 from cope.inference.ridge import Balance
-
-NO_RANGE = 1e30
 
 
 def cell_mass(tally: Tally, mass: Array) -> Array:

@@ -10,6 +10,8 @@ from cope.core.stages import Interval
 from cope.core.tally import Tally
 
 MANY_TRAJECTORIES = 30
+NO_RANGE = 1e30
+"""The span of an outcome whose range does not cap its bias bound."""
 
 
 @dataclass(frozen=True, eq=False)
