@@ -10,14 +10,11 @@ run: .venv/installed ## The paper's study. Pass options as ARGS="--C 10".
 test: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
-# mypy and the import check need the package as it is installed: one tree under cope/.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/tree && mkdir -p build/tree
-	cp -R cope build/tree/ && cp -R tasks flows data build/tree/cope/
-	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p cope
-	cd build/tree && ../../$(BIN)/lint-imports --no-logo --no-cache ../../pyproject.toml
+	$(BIN)/mypy -p cope
+	$(BIN)/lint-imports --no-logo --no-cache
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict --quiet

@@ -7,7 +7,7 @@ import numpy as np
 
 import cope
 from benchmarks.harness import Measure, geometric_mean, parallel, rmse, scored
-from tests.problems import average, fit, population, tally_of
+from tests.problems import average, fit, population, transitions_of
 
 PROBLEMS = range(100, 120)
 PENALTIES = (1, 1e-3, 0.01, 0.1, 10, 100)
@@ -15,11 +15,11 @@ PENALTIES = (1, 1e-3, 0.01, 0.1, 10, 100)
 
 def _errors(problem, size, seeds):
     """The RMSE of balanced, and of paper at each of PENALTIES."""
-    errors, question = [], average(problem)
+    errors, estimand = [], average(problem)
     for seed in seeds:
-        tally = problem.oracle.impute(tally_of(problem.log(size, seed=seed)))
-        fits = [fit("balanced", tally, question)]
-        fits += [fit("paper", tally, question, C) for C in PENALTIES]
+        transitions = problem.oracle.impute(transitions_of(problem.log(size, seed=seed)))
+        fits = [fit("balanced", transitions, estimand)]
+        fits += [fit("paper", transitions, estimand, C) for C in PENALTIES]
         errors.append([found.estimate.value - problem.value() for found in fits])
     return rmse(errors, axis=0)
 

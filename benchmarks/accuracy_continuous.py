@@ -41,14 +41,16 @@ class RandomWorld(GaussianWorld):
         return np.sin(state @ self.weights(4, 3)) + 0.3 * state @ self.weights(5, 3) + hidden
 
 
-def _runs(reveal, number):
+def _runs(reveal, said, number):
     world = RandomWorld(reveal=reveal, number=number)
     problem = GaussianEnvironment(world, Logistic(1.2, tuple(0.5 * world.weights(6, 3))))
     rows = []
     for seed in range(20 if reveal else 5):
-        result = cope.evaluate(problem.log(500, seed=100 * number + seed))
+        result = cope.evaluate(
+            problem.log(500, seed=100 * number + seed), reward_uses_next_state=said
+        )
         rivals = (
-            result.analysis.fit(result.question, cope.estimator(n))
+            result.analysis.fit(result.estimand, cope.estimator(n))
             for n in ("unadjusted", "direct")
         )
         rows.append(
@@ -69,13 +71,14 @@ def _runs(reveal, number):
 
 def continuous():
     """8 random problems, 50,000 rows, 8 draws, 20 seeds each (5 where U is not identified)."""
-    unadjusted, direct, covered, width = parallel(partial(_runs, 1), range(100, 108)).T
-    yield Measure("RMSE over unadjusted's", geometric_mean(unadjusted), at_most=1 / 8)
-    yield Measure("RMSE over direct's", geometric_mean(direct), at_most=0.5)
-    yield Measure("coverage", covered.mean(), at_least=0.9)
-    yield Measure("half-width over RMSE", np.median(width), at_most=4)
-    blind = parallel(partial(_runs, 0), range(100, 108))
-    yield Measure("coverage where U is not identified", blind[:, 2].mean(), at_least=0.9)
+    for name, said in (("by default", None), ("told that the reward ignores s'", False)):
+        unadjusted, direct, covered, width = parallel(partial(_runs, 1, said), range(100, 108)).T
+        yield Measure(f"{name}: RMSE over unadjusted's", geometric_mean(unadjusted), at_most=1 / 8)
+        yield Measure(f"{name}: RMSE over direct's", geometric_mean(direct), at_most=0.5)
+        yield Measure(f"{name}: coverage", covered.mean(), at_least=0.9)
+        yield Measure(f"{name}: half-width over RMSE", np.median(width), at_most=4)
+    unrevealed = parallel(partial(_runs, 0, None), range(100, 108))
+    yield Measure("coverage where U is not identified", unrevealed[:, 2].mean(), at_least=0.9)
 
 
 def _small(seed):

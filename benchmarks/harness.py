@@ -104,6 +104,6 @@ def geometric_mean(values):
 
 
 def scored(result, truth):
-    """The error, whether the interval covers, and its half-width without the unlogged part."""
-    half_width = (result.upper - result.lower - getattr(result, "unlogged", 0)) / 2
+    """The error, whether the interval covers, and its half-width."""
+    half_width = (result.upper - result.lower) / 2
     return result.value - truth, result.lower <= truth <= result.upper, half_width

@@ -23,9 +23,9 @@ def balancing():
     result, paper = fast(), cope.estimator("paper")
 
     def balance():
-        tally = replace(result.analysis.tally)  # A copy, which remembers nothing.
-        gram = paper.features.gram(tally, result.question, result.fit.ratio, None)
-        return paper.solver.solve(tally, gram, 1).weights[result.analysis.log.group]
+        transitions = replace(result.analysis.transitions)  # A copy, which remembers nothing.
+        gram = paper.features.gram(transitions, result.estimand, result.fit.ratio, None)
+        return paper.solver.solve(transitions, gram, 1).weights[transitions.timeline.group]
 
     yield Measure(
         "the literal QP's time over gram and solve", slow / seconds(balance), at_least=1000

@@ -1,15 +1,15 @@
 """The public names. Users reach them as `cope.<name>`."""
 
 from cope import kernels
+from cope.confounders.latent.model import LatentModel
 from cope.core.criteria import Criterion
 from cope.core.stages import Estimate, Estimator, Gram, Ratio, weighted_estimate
 from cope.environments.catalog import environment
 from cope.environments.tabular import TabularEnvironment, policy_table
 from cope.environments.world import TabularWorld
 from cope.errors import CopeError, InputError, SolverError
-from cope.estimators import estimator
+from cope.estimators.catalog import estimator
 from cope.evaluation import compare, evaluate, fit_latent, sensitivity
-from cope.latent.model import LatentModel
 from cope.results.comparison import Comparison, Difference
 from cope.results.result import Result
 from cope.tasks.browse import load_artifact

@@ -12,6 +12,10 @@ class InputError(CopeError, ValueError):
     """A log, policy or setting that cannot be used. The command line exits with 2."""
 
 
+class OptionError(InputError, TypeError):
+    """A keyword that a function does not take."""
+
+
 class NoConfounderError(InputError):
     """A policy depends on the confounder, and the log has no values of it."""
 

@@ -1,47 +1,59 @@
 """The options of an evaluation, checked before any log is read."""
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from typing import Any, TypedDict
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import pyarrow as pa
 
+from cope.confounders.latent.behavior import SoftmaxBehavior
+from cope.confounders.latent.impute import FromProxies
+from cope.confounders.latent.model import LatentModel
 from cope.core.criteria import Criterion, named_criterion
 from cope.core.stages import Confidence, Estimator, Penalty, check_penalty
-from cope.errors import InputError, unknown
-from cope.estimators import find_estimator
-from cope.kernels import Kernel
-from cope.latent.impute import FromProxies
-from cope.latent.model import LatentModel
+from cope.errors import InputError, OptionError, unknown
+from cope.estimators.catalog import find_estimator
 from cope.logs.layout import Layout
 from cope.logs.load import Log, load_log
 from cope.logs.sheet import heading_key
+from cope.policies.behavior import check_behavior
+from cope.policies.resolve import resolve_policy
 from cope.results.analysis import Analysis, Stages, run_stages
+from cope.states.space import Space
+
+Columns = Mapping[str, str | Sequence[str]]
+CriterionName = Literal["average", "discounted", "episode"]
+Dates = Literal["day-first", "month-first", "year-first"]
+Ends = Literal["terminal", "cut"]
+Latent = LatentModel | str | os.PathLike[str] | None
+Outcome = Literal["step", "final"]
+
+SETTINGS = ("kernel", "rank", "reward_uses_next_state")
+"""The options that belong to the estimator."""
+
+T = TypeVar("T")
+P = ParamSpec("P")
 
 
-class Options(TypedDict, total=False):
-    """The keywords of `evaluate` and `compare`."""
+def check_options(function: Callable[..., Any], names: Any) -> None:
+    """Refuse a keyword that `function` does not take, and name those that it does."""
+    accepted = inspect.signature(function).parameters
+    for name in names:
+        if name not in accepted:
+            options = [key for key, given in accepted.items() if given.kind is given.KEYWORD_ONLY]
+            raise OptionError(str(unknown(f"option of {function.__name__}:", name, options)))
 
-    behavior: Any
-    estimator: str | Estimator
-    kernel: Kernel | None
-    rank: int | tuple[int, int] | None
-    draws: Any
-    latent: LatentModel | str | os.PathLike[str] | None
-    C: Penalty
-    criterion: str | None
-    gamma: float | None
-    level: float
-    outcome_range: tuple[float, float] | None
-    lower_is_better: bool
-    columns: Mapping[str, str | Sequence[str]]
-    numeric: Sequence[str]
-    ends: str | None
-    outcome: str | None
-    dates: str | None
-    posterior_uses_next_state: bool | None
+
+def named_options(function: Callable[P, T]) -> Callable[P, T]:
+    @wraps(function)
+    def checked(*arguments: P.args, **options: P.kwargs) -> T:
+        check_options(function, options)
+        return function(*arguments, **options)
+
+    return checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +69,7 @@ class Request:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
-        for name in options:
-            if name not in Options.__annotations__:
-                raise unknown("option", name, Options.__annotations__)
         given = {name: value for name, value in options.items() if value is not None}
-        shape: dict[str, Any] = {name: given[name] for name in ("kernel", "rank") if name in given}
         latent = _latent_model(given.get("latent"))
         # A model that was fitted to the user's own headings finds them again.
         if latent and not any(heading_key(p.name).startswith("proxy") for p in latent.proxies):
@@ -73,38 +81,63 @@ class Request:
             raise InputError(
                 f"lower_is_better must be True or False, not {given['lower_is_better']!r}."
             )
+        settings = {name: given[name] for name in SETTINGS if name in given}
+        estimator = find_estimator(given.get("estimator", "balanced"), settings)
+        C = check_penalty(given.get("C", "auto"))
+        if C != "auto" and not estimator.solver.reads_penalty:
+            raise InputError(f"The estimator {estimator.name!r} has no use for C. Leave it out.")
+        # A kernel, a rank and a model of numeric states each need the numbers as they are.
+        given["keep_numbers"] = _space(estimator) != Space() or isinstance(
+            getattr(latent, "behavior", None), SoftmaxBehavior
+        )
         return cls(
             Layout(**{f.name: given[f.name] for f in fields(Layout) if f.name in given}),
-            find_estimator(given.get("estimator", "balanced"), shape),
+            estimator,
             named_criterion(given.get("criterion"), given.get("gamma")),
             Confidence(given.get("level", 0.95), given.get("outcome_range")),
-            check_penalty(given.get("C", "auto")),
+            C,
             given.get("behavior"),
             bool(given.get("lower_is_better")),
             FromProxies(latent),
         )
 
-    def analyse(self, source: Any, log: Log | None = None, stages: Stages = run_stages) -> Analysis:
-        """Load and impute `source`, unless `log` is what that gave."""
-        if log is None:
-            log = load_log(source, self.layout, self.criterion)
-            if log.tally.is_continuous:
-                pa.default_memory_pool().release_unused()  # The features will need the room.
-            log = replace(log, tally=self.oracle.impute(log.tally))
-        by_reward = replace(self.layout, by_reward=True, draws=None)
-        reread = partial(load_log, source, by_reward, self.criterion)
+    def load(self, source: Any) -> Log:
+        """The load and impute stages."""
+        log = load_log(source, self.layout, self.criterion)
+        if log.transitions.is_continuous:
+            pa.default_memory_pool().release_unused()  # The features will need the room.
+        return replace(log, transitions=self.oracle.impute(log.transitions))
+
+    def analyse(self, log: Log, stages: Stages = run_stages) -> Analysis:
+        """Check the options against the log, and read the behaviour policy."""
+        transitions, space, behavior = log.transitions, _space(self.estimator), None
+        if space.rank and not (space.kernel or transitions.is_continuous):
+            raise InputError("rank needs numeric states, draws or a kernel, and there are none.")
+        if self.layout.posterior_uses_next_state and (
+            transitions.model or not transitions.is_confounded
+        ):
+            raise InputError("posterior_uses_next_state needs a posterior or draws in the log.")
+        if self.behavior is not None:
+            behavior = resolve_policy(
+                self.behavior, transitions, "The behaviour policy", dict(log.roles)
+            )
+            check_behavior(behavior, transitions)
         return Analysis(
             log,
             self.estimator,
             self.criterion,
             self.confidence,
             self.C,
-            (lambda: log) if self.layout.by_reward else reread,
             self.oracle.model is not None,
-            self.behavior,
+            behavior,
             self.lower_is_better,
             stages,
         )
+
+
+def _space(estimator: Estimator) -> Space:
+    ratio = getattr(estimator.ratio, "inner", estimator.ratio)
+    return getattr(ratio, "space", Space())
 
 
 def _latent_model(latent: Any) -> LatentModel | None:

@@ -1,3 +1,3 @@
 """The Prefect flows, their settings, and the command line."""
 
-import cope.tasks  # noqa: F401  (turns telemetry off before any flow imports Prefect)
+import cope.tasks.telemetry  # noqa: F401  (turns telemetry off before any flow imports Prefect)

@@ -62,6 +62,12 @@ def _evaluate(commands: Any) -> None:
     add(
         "--latent", metavar="FILE.json", help="a model from `cope fit`; default: fit to the proxies"
     )
+    add("--lower-is-better", action="store_true", help="the reward is a cost")
+    for name, meaning in (
+        ("posterior", "needed if it used more than (s, a, s')"),
+        ("reward", "whether it is paid on the next state, if the log cannot tell"),
+    ):
+        add(f"--{name}-uses-next-state", choices=["yes", "no"], help=meaning)
     add("--report", metavar="FILE.html", help="also write a report")
     add("--estimator", metavar="NAME", help="default: balanced")
     add("--C", help="the penalty on the weights; default: auto")
@@ -125,11 +131,10 @@ def _policy_options(command: ArgumentParser) -> None:
     add("--criterion", help="average, discounted or episode; default: from the log")
     add("--gamma", type=float, help="the discount, which implies the discounted criterion")
     add("--level", type=float, help="the interval's coverage; default: 0.95")
-    add("--lower-is-better", action="store_true", help="the reward is a cost")
     add(
         "--outcome-range",
         metavar="LOW,HIGH",
-        help="what unlogged actions could earn, as in --outcome-range=-5,5",
+        help="the least and greatest possible outcome, as in --outcome-range=-5,5",
     )
 
 
@@ -142,9 +147,6 @@ def _log_options(command: ArgumentParser) -> None:
     add("--outcome", choices=["step", "final"], help="final: one outcome per trajectory")
     add(
         "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/2024"
-    )
-    add(
-        "--posterior-uses-next-state", choices=["yes", "no"], help="if it used more than (s, a, s')"
     )
 
 

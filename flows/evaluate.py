@@ -8,14 +8,14 @@ from typing import Any
 
 from prefect import flow
 
-from cope.core.stages import Confidence, Estimator, Penalty, Question
-from cope.core.tally import Tally
+from cope.core.stages import Confidence, Estimand, Estimator, Penalty
+from cope.core.transitions import Transitions
 from cope.errors import InputError
-from cope.evaluation import compare_on
+from cope.evaluation import compare, compare_on
 from cope.files import write_text
 from cope.flows.options import check_output, named_policies
 from cope.flows.publish import publish_comparison
-from cope.request import Request
+from cope.request import Request, check_options
 from cope.results.analysis import Fit
 from cope.tasks.codec import read_values
 from cope.tasks.estimate import Refusal, add_estimate
@@ -45,14 +45,14 @@ class CachedStages:
 
     def estimate(
         self,
-        tally: Step,
+        transitions: Step,
         estimator: Estimator,
-        question: Question,
+        estimand: Estimand,
         confidence: Confidence,
         C: Penalty,
     ) -> Fit:
-        labels = {**tally.labels, "estimators": [estimator.name]}
-        solve = add_estimate(self.plan, tally, estimator, question, confidence, C, labels)
+        labels = {**transitions.labels, "estimators": [estimator.name]}
+        solve = add_estimate(self.plan, transitions, estimator, estimand, confidence, C, labels)
         gram = solve.parents[1]
         return Fit(self.value(gram.parents[1]), self.value(gram), self.value(solve))
 
@@ -74,6 +74,7 @@ def evaluate(
     runner, path, own = Runner(store, private=True), Path(log), OwnCode()
     with keeping_private(store), in_use(store, path.name, runner.artifacts):
         add_folders([str(Path.cwd())])
+        check_options(compare, options or {})
         own.refresh([name := str((options or {}).get("estimator", ""))])
         request = own.build(name, {}, lambda: Request.of(options or {}))
         named = named_policies([policies] if isinstance(policies, str) else policies or [])
@@ -85,11 +86,13 @@ def evaluate(
         loaded = stages.plan.add(load, [], {"study": path.name})
         imputed = stages.plan.add(ImputeLog(request.oracle), [loaded], {"study": path.name})
 
-        def run_stages(tally: Tally, *settings: Any) -> Fit:
+        def run_stages(transitions: Transitions, *settings: Any) -> Fit:
             return stages.estimate(imputed, *settings)
 
-        whole = replace(stages.value(loaded), tally=stages.value(imputed))
-        comparison = compare_on(request.analyse(path, whole, run_stages), named)
+        whole = stages.value(loaded)
+        ordered = replace(stages.value(imputed), timeline=whole.transitions.timeline)
+        analysis = request.analyse(replace(whole, transitions=ordered), run_stages)
+        comparison = compare_on(analysis, named)
         summary = comparison.to_dict()
         if out:
             text = json.dumps(summary, indent=2)

@@ -51,8 +51,8 @@ def log_options(args: Namespace) -> dict[str, Any]:
     options["numeric"] = names(args.numeric)
     if given.get("outcome_range"):
         options["outcome_range"] = tuple(numbers(args.outcome_range, "--outcome-range"))
-    if given.get("posterior_uses_next_state"):
-        options["posterior_uses_next_state"] = args.posterior_uses_next_state == "yes"
+    for name in ("posterior_uses_next_state", "reward_uses_next_state"):
+        options[name] = given.get(name) and given[name] == "yes"
     return {name: value for name, value in options.items() if value is not None}
 
 

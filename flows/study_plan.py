@@ -8,11 +8,11 @@ from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
-from cope.core.stages import Confidence, Estimator, Penalty, Question, check_penalty
+from cope.core.stages import Confidence, Estimand, Estimator, Penalty, check_penalty
 from cope.environments.catalog import environment
 from cope.environments.protocol import Environment, chosen_criterion, stream
 from cope.errors import InputError
-from cope.estimators import find_estimator
+from cope.estimators.catalog import find_estimator
 from cope.flows.capacity import check_capacity
 from cope.flows.settings import Study, read_study, study_file
 from cope.tasks.aggregate import Aggregate
@@ -35,7 +35,7 @@ class Variant:
     place: tuple[int, ...]
     labels: dict[str, Any]
     environment: Environment
-    question: Question
+    estimand: Estimand
     C: Penalty
 
 
@@ -71,13 +71,18 @@ def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPl
         for seeds in _blocks(study.seeds, size * study.horizon * world.row_bytes):
             cell = {"study": name, "size": size, "seeds": seeds, **variant.labels}
             logs = plan.add(Simulate(world, size, study.horizon, seeds), [], cell)
-            tally = plan.add(Impute(oracle), [logs], cell)
+            transitions = plan.add(Impute(oracle), [logs], cell)
             for place, (label, estimator) in enumerate(estimators.items()):
-                chosen = estimator.for_problem(variant.environment.is_continuous)
                 labels = {**cell, "estimators": [label]}
                 solves.append(
                     add_estimate(
-                        plan, tally, chosen, variant.question, confidence, variant.C, labels
+                        plan,
+                        transitions,
+                        estimator,
+                        variant.estimand,
+                        confidence,
+                        variant.C,
+                        labels,
                     )
                 )
                 places.append((place, size_place, *variant.place))
@@ -87,7 +92,7 @@ def plan_settings(name: str, study: Study, cache: Path | None = None) -> StudyPl
         ("seed", study.seeds),
         *((key, _coordinate(values)) for key, values in study.sweep.items()),
     ]
-    problems = {v.place: (v.environment, v.question.criterion) for v in variants}
+    problems = {v.place: (v.environment, v.estimand.criterion) for v in variants}
     aggregate = Aggregate(coordinates, places, problems, _attributes(name, study, variants[0]))
     return StudyPlan(name, plan, plan.add(aggregate, solves, {"study": name}))
 
@@ -105,7 +110,7 @@ def _estimators(study: Study, own: OwnCode) -> dict[str, Estimator]:
 
 
 def _variants(study: Study, own: OwnCode) -> Iterator[Variant]:
-    built: dict[str, tuple[Environment, Question]] = {}
+    built: dict[str, tuple[Environment, Estimand]] = {}
     for key, values in study.sweep.items():
         if len(set(map(repr, values))) < len(values):
             raise InputError(f"The sweep over {key} lists a value twice.")
@@ -121,13 +126,13 @@ def _variants(study: Study, own: OwnCode) -> Iterator[Variant]:
         yield Variant(tuple(place for place, _ in combination), swept, *built[repr(swept)], C)
 
 
-def _problem(study: Study, own: OwnCode, /, **swept: Any) -> tuple[Environment, Question]:
+def _problem(study: Study, own: OwnCode, /, **swept: Any) -> tuple[Environment, Estimand]:
     gamma = swept.pop("gamma", study.gamma)
     name, settings = study.environment.name, study.environment.settings | swept
     found = own.build(name, settings, partial(environment, name, **settings))
     episodic = "terminated" in found.world.simulate(stream(0, 1), 1, 1).column_names
-    question = found.question(chosen_criterion(study.criterion, gamma, episodic))
-    return found, question if study.known_behavior else replace(question, behavior=None)
+    estimand = found.estimand(chosen_criterion(study.criterion, gamma, episodic))
+    return found, estimand if study.known_behavior else replace(estimand, behavior=None)
 
 
 def _blocks(seeds: list[int], cell_bytes: int) -> list[tuple[int, ...]]:
@@ -145,7 +150,7 @@ def _attributes(name: str, study: Study, first: Variant) -> dict[str, Any]:
     return {
         "study": name,
         "environment": study.environment.name,
-        "criterion": first.question.criterion.name,
+        "criterion": first.estimand.criterion.name,
         "horizon": study.horizon,
         "C": study.C,
         "level": study.level,

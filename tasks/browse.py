@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cope.core.tally import Tally
+from cope.core.transitions import Transitions
 from cope.errors import CopeError, InputError, unknown
 from cope.logs.load import Log
 from cope.tasks.codec import leaves_of, read_values
@@ -18,13 +18,14 @@ from cope.tasks.usage import latest_runs
 
 _PAIRS = ("state", "action", "confounder")
 _DIMENSIONS = {
-    **dict.fromkeys(("mass", "choice", "target"), _PAIRS),
-    **dict.fromkeys(("weights", "exact", "slope", "offset", "start"), ("group",)),
+    **dict.fromkeys(("policy", "shift", "target"), _PAIRS),
+    **dict.fromkeys(("weights", "slope", "offset", "start"), ("group",)),
     "d": ("state",),
     "visits": ("node",),
     "unlogged": _PAIRS[:2],
-    "eigenvalues": ("state", "action", "component"),
-    "eigenvectors": (*_PAIRS, "component"),
+    "eigenvalues": ("block", "component"),
+    "eigenvectors": ("block", "feature", "component"),
+    **dict.fromkeys(("imputed", "shadow", "noise"), ("block", "feature", "other_feature")),
 }
 
 
@@ -77,8 +78,8 @@ def open_artifact(store: Store, artifact: Artifact, seed: int | None) -> Any:
     value = read_values(path)[seed]
     if isinstance(value, Refusal):
         raise InputError(f"This seed's log was refused. {value.message}")
-    if isinstance(value, Log | Tally):
-        return pd.DataFrame(_tally_columns(value.tally if isinstance(value, Log) else value))
+    if isinstance(value, Log | Transitions):
+        return pd.DataFrame(_columns(value.transitions if isinstance(value, Log) else value))
     variables, sizes = {}, dict[str, int]()
     for name, leaf in leaves_of(value).items():
         dims = _DIMENSIONS.get(name.rpartition(".")[2], ())
@@ -90,15 +91,18 @@ def open_artifact(store: Store, artifact: Artifact, seed: int | None) -> Any:
     return xr.Dataset(variables, attrs={"warnings": "\n".join(warnings)})
 
 
-def _tally_columns(tally: Tally) -> dict[str, Any]:
-    labels = tally.labels
+def _columns(transitions: Transitions) -> dict[str, Any]:
+    labels = transitions.labels
     states = np.array([*(s[0] if len(s) == 1 else str(s) for s in labels.states), None], object)
     return {
-        "state": states[tally.state],
-        "action": np.array(labels.actions, object)[tally.action],
-        "next_state": states[tally.next_state],
-        "terminated": tally.terminated,
-        "rows": tally.count,
-        "mean_reward": tally.reward,
-        **{f"posterior_{u}": p for u, p in zip(labels.confounders, tally.posterior.T, strict=True)},
+        "state": states[transitions.state],
+        "action": np.array(labels.actions, object)[transitions.action],
+        "next_state": states[transitions.next_state],
+        "terminated": transitions.terminated,
+        "rows": transitions.count,
+        "mean_reward": transitions.reward,
+        **{
+            f"posterior_{u}": p
+            for u, p in zip(labels.confounders, transitions.posterior.T, strict=True)
+        },
     }

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+import cope.tasks.telemetry  # noqa: F401
 from cope.errors import CopeError, InputError
 
 LOOPBACK = "127.0.0.1"

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from cope.core.stages import Confidence, Estimator, Features, Penalty, Question, RatioMethod, Solver
+from cope.core.stages import (
+    Confidence,
+    Estimand,
+    Estimator,
+    GramMethod,
+    Penalty,
+    RatioMethod,
+    Solver,
+)
 from cope.errors import InputError
 from cope.tasks.codec import read_values, write_values
 from cope.tasks.steps import Plan, Step
@@ -25,7 +33,7 @@ def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path)
     inputs = [read_values(path) for path in parents]
 
     def run(seed: int) -> Any:
-        # Each tally is let go once it is used, and with it all that it has remembered.
+        # Each log is let go once it is used, and with it all that it has remembered.
         given = [values.pop(seed) for values in inputs]
         refusal = next((value for value in given if isinstance(value, Refusal)), None)
         try:
@@ -39,23 +47,27 @@ def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path)
 @dataclass(frozen=True)
 class FitRatio:
     method: RatioMethod
-    question: Question
+    estimand: Estimand
     stage: ClassVar[str] = "ratio"
 
     def run(self, parents: Sequence[Path], out: Path) -> None:
-        for_each_seed(lambda tally: self.method.ratio(tally, self.question), parents, out)
+        for_each_seed(
+            lambda transitions: self.method.ratio(transitions, self.estimand), parents, out
+        )
 
 
 @dataclass(frozen=True)
 class BuildGram:
-    features: Features
-    question: Question
+    features: GramMethod
+    estimand: Estimand
     confidence: Confidence
     stage: ClassVar[str] = "gram"
 
     def run(self, parents: Sequence[Path], out: Path) -> None:
         for_each_seed(
-            lambda tally, ratio: self.features.gram(tally, self.question, ratio, self.confidence),
+            lambda transitions, ratio: self.features.gram(
+                transitions, self.estimand, ratio, self.confidence
+            ),
             parents,
             out,
         )
@@ -68,20 +80,24 @@ class Solve:
     stage: ClassVar[str] = "solve"
 
     def run(self, parents: Sequence[Path], out: Path) -> None:
-        for_each_seed(lambda tally, gram: self.solver.solve(tally, gram, self.C), parents, out)
+        for_each_seed(
+            lambda transitions, gram: self.solver.solve(transitions, gram, self.C), parents, out
+        )
 
 
 def add_estimate(
     plan: Plan,
-    tally: Step,
+    transitions: Step,
     estimator: Estimator,
-    question: Question,
+    estimand: Estimand,
     confidence: Confidence,
     C: Penalty,
     labels: dict[str, Any],
 ) -> Step:
     """Add ratio → gram → solve, and return the last."""
-    ratio = plan.add(FitRatio(estimator.ratio, question), [tally], labels)
-    gram = plan.add(BuildGram(estimator.features, question, confidence), [tally, ratio], labels)
+    ratio = plan.add(FitRatio(estimator.ratio, estimand), [transitions], labels)
+    gram = plan.add(
+        BuildGram(estimator.features, estimand, confidence), [transitions, ratio], labels
+    )
     C = C if estimator.solver.reads_penalty else "auto"
-    return plan.add(Solve(estimator.solver, C), [tally, gram], labels | {"C": C})
+    return plan.add(Solve(estimator.solver, C), [transitions, gram], labels | {"C": C})

@@ -1,4 +1,4 @@
-"""The impute stage of a study: tally each log, and add the confounder's posterior."""
+"""The impute stage of a study: read each log, add the confounder's posterior, and pool its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import pyarrow.parquet as pq
 
+from cope.core.pooling import pooled
 from cope.environments.protocol import Oracle
 from cope.logs.layout import Layout
 from cope.logs.load import load_log
@@ -19,10 +20,10 @@ class Impute:
     stage: ClassVar[str] = "impute"
 
     def run(self, parents: Sequence[Path], out: Path) -> None:
-        tallies = {}
+        logs = {}
         with pq.ParquetFile(parents[0]) as file:
             for group in range(file.num_row_groups):
                 log = file.read_row_group(group)
-                tally = load_log(log, Layout(ends="cut")).tally
-                tallies[log["seed"][0].as_py()] = self.oracle.impute(tally)
-        write_values(out, tallies)
+                transitions = load_log(log, Layout(ends="cut", keep_numbers=True)).transitions
+                logs[log["seed"][0].as_py()] = pooled(self.oracle.impute(transitions))
+        write_values(out, logs)

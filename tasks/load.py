@@ -1,4 +1,4 @@
-"""The load stage: read and tally a user's own log."""
+"""The load stage: read a user's own log."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cope.tasks.telemetry  # noqa: F401
+
+# isort: split
 from prefect import Task
 from prefect.client.schemas.objects import State
 

@@ -58,8 +58,6 @@ class Shell:
         package = self.folder / "source/cope"
         if not package.exists():
             shutil.copytree(ROOT / "cope", package)
-            for folder in ("tasks", "flows", "data"):
-                shutil.copytree(ROOT / folder, package / folder)
             self.environment["PYTHONPATH"] = str(package.parent)
         edit(package / name, old, new)
 

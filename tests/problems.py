@@ -1,27 +1,28 @@
 """Logs and shortcuts that many tests use."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from scipy.optimize import brentq
 
+import cope
 from cope.core.criteria import Criterion
 from cope.core.stages import Confidence
 from cope.data import hospital
 from cope.environments.fitted import true_posterior
-from cope.estimators import find_estimator
+from cope.estimators.catalog import find_estimator
 from cope.logs.layout import Layout
 from cope.logs.load import load_log
 from cope.results.analysis import run_stages
 
 
-def tally_of(log, **layout):
-    return load_log(log, Layout(**{"ends": "cut", **layout})).tally
+def transitions_of(log, **layout):
+    return load_log(log, Layout(**{"ends": "cut", **layout})).transitions
 
 
-def fit(name, tally, question, C="auto"):
-    return run_stages(tally, find_estimator(name), question, Confidence(), C)
+def fit(name, transitions, estimand, C="auto"):
+    return run_stages(transitions, find_estimator(name), estimand, Confidence(), C)
 
 
 def transition_matrix(world, policy):
@@ -43,21 +44,24 @@ def stationary(moves):
 
 
 def population(environment, rows=1e12):
-    """The tally of a log whose row frequencies are exactly the population's."""
+    """The transitions of a log whose row frequencies are exactly the population's."""
     world = environment.world
     (s, a, u, k), chance = world.outcomes(world.behavior)
     count = rows * chance * stationary(transition_matrix(world, world.behavior)[0])[s]
     reward = world.per_outcome(world.reward)[s, a, u, k]
     columns = {"state": s, "action": a, "next_state": world.next_states[s, a, u, k]}
     log = load_log(pa.table({**columns, "reward": reward}), Layout())
-    total = np.bincount(log.group, count)
-    mean = np.bincount(log.group, count * reward) / total
-    scatter = np.bincount(log.group, count * ((reward - mean[log.group]) ** 2 + world.noise**2))
-    return environment.oracle.impute(replace(log.tally, count=total, reward=mean, scatter=scatter))
+    group = log.transitions.timeline.group
+    total = np.bincount(group, count)
+    mean = np.bincount(group, count * reward) / total
+    scatter = np.bincount(group, count * ((reward - mean[group]) ** 2 + world.noise**2))
+    return environment.oracle.impute(
+        replace(log.transitions, count=total, reward=mean, scatter=scatter)
+    )
 
 
 def average(environment):
-    return environment.question(Criterion())
+    return environment.estimand(Criterion())
 
 
 def with_true_posterior(problem, log):
@@ -83,3 +87,76 @@ HOSPITAL = {
     "outcome": "final",
     "columns": {role: names.split(",") for role, names in (c.split("=") for c in hospital.COLUMNS)},
 }
+
+
+NOISES = {
+    "Gaussian": lambda rng, n: rng.standard_normal(n),
+    "skewed": lambda rng, n: rng.exponential(size=n) - 1,
+    "mildly skewed": lambda rng, n: (rng.gamma(16, size=n) - 16) / 4,
+    "binary": lambda rng, n: ((rng.random(n) < 0.3) - 0.3) / 0.21**0.5,
+}
+"""Each has mean zero and variance one."""
+
+
+def with_noise(log, noise, seed):
+    reward = log["reward"].to_numpy() + NOISES[noise](np.random.default_rng(seed), len(log))
+    return log.set_column(log.column_names.index("reward"), "reward", [reward])
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A problem's logs with Gaussian rewards of each cell's own mean and spread, and no U."""
+
+    problem: cope.TabularEnvironment
+
+    @property
+    def target(self):
+        return self.problem.target
+
+    def _moments(self):
+        world = self.problem.world
+        mix = world.prior * world.behavior
+        mix, reward = mix / mix.sum(axis=2, keepdims=True), world.per_outcome(world.reward)[..., 0]
+        mean = (mix * reward).sum(axis=2)
+        return mean, np.sqrt((mix * (reward - mean[:, :, None]) ** 2).sum(axis=2))
+
+    def value(self):
+        world = replace(self.problem.world, reward=self._moments()[0][:, :, None, None])
+        return replace(self.problem, world=world).value()
+
+    def log(self, size, seed=0):
+        log = self.problem.log(size, seed=seed)
+        mean, spread = (
+            m[log["state"].to_numpy(), log["action"].to_numpy()] for m in self._moments()
+        )
+        reward = np.random.default_rng(seed).normal(mean, spread)
+        return log.set_column(log.column_names.index("reward"), "reward", [reward])
+
+
+def modelwin_twin():
+    return Twin(cope.environment("modelwin"))
+
+
+NEVER, ALWAYS = ({"action": [action]} for action in (0, 1))
+BOTH = {"never": NEVER, "always": ALWAYS}
+
+
+def kinds(result):
+    return {concern.kind for concern in result.concerns}
+
+
+def covers(found, truth):
+    return found.lower <= truth <= found.upper
+
+
+def coin_log(rows, seed, reward, numeric=False):
+    """States and actions by coin flips. `reward` takes a generator and the actions."""
+    rng = np.random.default_rng(seed)
+    state, following = rng.normal(size=(2, rows)) if numeric else rng.integers(2, size=(2, rows))
+    action = rng.integers(2, size=rows)
+    return {
+        "state": state,
+        "action": action,
+        "reward": reward(rng, action),
+        "next_state": following,
+    }

@@ -1,5 +1,6 @@
 """The manual builds, its examples run, and it agrees with the product."""
 
+import inspect
 import re
 import shutil
 import subprocess
@@ -13,7 +14,6 @@ import cope
 from cope.environments.catalog import ENVIRONMENTS
 from cope.flows.cli import main
 from cope.flows.settings import Study, bundled_studies
-from cope.request import Options
 from cope.results.study import check_study
 from tests.commands import ROOT
 
@@ -52,7 +52,7 @@ def test_the_manual_builds(tmp_path):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("api.md", [*cope.__all__, *Options.__annotations__]),
+        ("api.md", [*cope.__all__, *list(inspect.signature(cope.evaluate).parameters)[2:]]),
         ("researchers.md", [*Study.model_fields, *ENVIRONMENTS, *bundled_studies()]),
     ],
 )

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import ndtri
 
-from cope.bounds.tilt import Follower, Rows, greatest
+from cope.bounds.rows import Rows
+from cope.bounds.tilt import Follower, greatest
 from cope.core.arrays import Array
 from cope.core.criteria import Criterion
-from cope.core.stages import Confidence, Question
-from cope.core.tally import Tally
+from cope.core.stages import Confidence, Estimand
+from cope.core.transitions import Transitions
 from cope.errors import InputError
-from cope.inference.centre import find_centre
-from cope.inference.influence import Flow
-from cope.inference.interval import ErrorTerms
-from cope.ratios.flow import FlowBalance
+from cope.estimators.balanced import BalancedMoments, BalancedWeights
+from cope.estimators.ratio import FlowBalance
+from cope.inference.interval import Errors, Influence
 
 DEFAULT_ODDS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0)
 MOST_ODDS = 100.0
@@ -35,7 +34,7 @@ class Bounds:
     """Bounds on one policy's value, or on the first of two minus the second."""
 
     signed: list[tuple[float, Follower]]
-    terms: ErrorTerms
+    errors: Errors
     """The errors of the estimate that assumes no confounding."""
     level: float
     plain: float
@@ -44,30 +43,39 @@ class Bounds:
 
     @classmethod
     def of(
-        cls, tally: Tally, targets: Sequence[Array], criterion: Criterion, confidence: Confidence
+        cls,
+        transitions: Transitions,
+        targets: Sequence[Array],
+        criterion: Criterion,
+        confidence: Confidence,
     ) -> "Bounds":
-        rows, terms = Rows(tally, criterion), []
-        for target in targets:
-            ratio = FlowBalance().ratio(tally, Question(target, criterion))
-            terms.append(find_centre(Flow(tally, ratio, criterion), confidence).terms)
-        signed = [(sign, Follower(rows, t)) for sign, t in zip((1.0, -1.0), targets, strict=False)]
+        rows, errors, signed = Rows(transitions, criterion), [], []
+        for sign, target in zip((1.0, -1.0), targets, strict=False):
+            estimand = Estimand(target, criterion)
+            ratio = FlowBalance().ratio(transitions, estimand)
+            gram = BalancedMoments().gram(transitions, estimand, ratio, confidence)
+            errors.append(BalancedWeights().solve(transitions, gram, "auto").errors[0])
+            signed.append((sign, Follower(rows, ratio.policy)))
         plain = sum(sign * follower.run(np.ones(1)).value for sign, follower in signed)
-        return cls(
-            signed, terms[0] if len(terms) == 1 else terms[0] - terms[1], confidence.level, plain
-        )
+        joint = errors[0] if len(errors) == 1 else errors[0] - errors[1]
+        return cls(signed, joint, confidence.level, plain)
 
     def end(self, side: int, odds: float) -> tuple[float, float]:
         """The upper (side = 1) or lower (−1) bound: as estimated, and with its sampling error."""
-        rows, terms = self.signed[0][1].rows, self.terms
+        rows, errors = self.signed[0][1].rows, self.errors
         signed = [(side * sign, follower) for sign, follower in self.signed]
         found = greatest(rows, signed, odds, self._scores.get(side))
         self._scores[side] = found.score
-        error = replace(found.influence, hidden=terms.influence.hidden).std_error(rows.tally)
-        margin = (
-            ndtri((1 + self.level) / 2) * error + found.shortfall + terms.gaps.widening()[side > 0]
+        estimate = side * found.value + errors.centre - self.plain
+        own = found.influence
+        influence = Influence(
+            side * own.slope, side * own.offset, own.start, errors.influence.unseen
         )
-        estimate = side * found.value + terms.centre - self.plain
-        return estimate, float(estimate + side * margin)
+        moved = replace(errors, centre=estimate + side * found.shortfall, influence=influence)
+        interval = moved.interval(rows.transitions, self.level)
+        return float(
+            np.clip(estimate, *errors.limits)
+        ), interval.upper if side > 0 else interval.lower
 
     def curve(self, odds: Sequence[float]) -> dict[str, Array]:
         order, curves = np.argsort(odds), dict[str, Array]()
@@ -82,7 +90,7 @@ class Bounds:
         """The least Γ at which the bounds include zero: 1 if they do already, inf beyond 100."""
         from scipy.optimize import brentq
 
-        side = -1 if self.terms.centre > 0 else 1
+        side = -1 if self.errors.centre > 0 else 1
 
         def overshoot(log_odds: float) -> float:
             return side * self.end(side, float(np.exp(log_odds)))[1]

@@ -12,67 +12,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from cope.core.arrays import Array, normalise, sum_by
-from cope.core.criteria import Criterion
-from cope.core.flow import END, LOST, chain_of, routes
-from cope.core.moves import inflow, transitions
-from cope.core.tally import Tally
+from cope.bounds.rows import Rows
+from cope.core.arrays import Array, sum_by
+from cope.inference.closed import exit_chances
+from cope.inference.flow import chain_matrix, chain_of, inflow
+from cope.inference.influence import start_influence
 from cope.inference.interval import Influence
-from cope.inference.rewards import pair_cells
-from cope.ratios.closed import exit_chances
-from cope.ratios.unlogged import logged_choice
 
 ROUNDS = 40
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """A tally whose groups each have one reward, arranged by cell."""
-
-    tally: Tally
-    criterion: Criterion
-
-    @cached_property
-    def cell(self) -> Array:
-        return pair_cells(self.tally).cell
-
-    @cached_property
-    def share(self) -> Array:
-        """Each group's share of its cell. Rows with a next state stand in for cut ones."""
-        weight = self.tally.count * routes(self.tally).boost[:, 0]
-        return np.asarray(weight / np.bincount(self.cell, weight)[self.cell])
-
-    @cached_property
-    def reward(self) -> Array:
-        """The rewards, shifted so that each cell keeps the mean of all its rows."""
-        tally, rows = self.tally, pair_cells(self.tally).rows[self.cell]
-        missed = np.bincount(self.cell, (tally.count / rows - self.share) * tally.reward)
-        return np.asarray(tally.reward + missed[self.cell])
-
-    @cached_property
-    def free(self) -> Array:
-        """1 − p: the part of the state's rows in which the action's outcome is unseen."""
-        return np.asarray(
-            1 - pair_cells(self.tally).rows[self.cell] / self.tally.visits[self.tally.state]
-        )
-
-    def mean(self, values: Array) -> Array:
-        """Each group's cell mean."""
-        return np.asarray(np.bincount(self.cell, self.share * values)[self.cell])
-
-    def tilt(self, score: Array, odds: float) -> tuple[Array, Array]:
-        """The weights in [1/Γ, Γ] with the greatest mean score, and each cell's marginal group."""
-        order = np.argsort(self.cell - 0.5 * (score - score.min()) / (np.ptp(score) + 1e-300))
-        share, cell = self.share[order], self.cell[order]
-        room = 1 / (1 + odds) - (np.cumsum(share) - share - cell)
-        raised = np.empty(len(order))
-        raised[order] = np.divide(room, share, out=np.zeros(len(order)), where=share > 0).clip(0, 1)
-        last = (
-            np.searchsorted(cell, np.arange(cell[-1] + 1))
-            + np.bincount(cell, room > 0).astype(int)
-            - 1
-        )
-        return 1 / odds + (odds - 1 / odds) * raised, order[last][self.cell]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,31 +39,32 @@ class Follower:
     """A policy, ready to be run on any reweighting."""
 
     rows: Rows
-    target: Array
+    policy: Array
+    """π[state, action, 1], moved onto what the log shows."""
 
     @cached_property
-    def choice(self) -> Array:
-        return logged_choice(self.rows.tally, self.target)
+    def _chosen(self) -> Array:
+        return self.rows.transitions.at_cell(self.policy)[:, 0]
 
     @cached_property
     def _exits(self) -> Array | None:
-        tally, criterion = self.rows.tally, self.rows.criterion
-        moves = transitions(tally, tally.at_cell(self.choice)[:, 0] * self.rows.share, criterion)
-        exits, _ = exit_chances(tally, moves, self.choice, criterion)
-        return exits if exits.any() else None
+        features, criterion = self.rows.features, self.rows.criterion
+        moves = chain_matrix(features, features.edges(self._chosen * self.rows.share), criterion)
+        closed = exit_chances(features, moves, self.policy, criterion)
+        return closed[0] if closed else None
 
     def run(self, tilt: Array) -> Course:
-        rows, tally, criterion = self.rows, self.rows.tally, self.rows.criterion
-        chosen = tally.at_cell(self.choice)[:, 0]
-        carried = chosen * rows.share * (1 + rows.free * (tilt - 1))
-        chain = chain_of(transitions(tally, carried, criterion, self._exits), criterion)
-        earned = sum_by(tally.state, carried * rows.reward, tally.shape[0] + 2)
-        visits, values = chain.visits(inflow(tally, criterion)), chain.values(earned)
-        first, episodes = values[:LOST][tally.state], max(tally.starts.sum(), 1)
-        start = (1 if criterion.is_sum else visits[END]) * (first - normalise(tally.starts) @ first)
-        outcome = rows.reward + criterion.gamma * values[routes(tally).node]
+        rows, features, criterion = self.rows, self.rows.features, self.rows.criterion
+        carried = self._chosen * rows.share * (1 + rows.free * (tilt - 1))
+        moves = chain_matrix(features, features.edges(carried), criterion, self._exits)
+        chain = chain_of(features, moves, criterion)
+        earned = sum_by(features.site, carried * rows.reward, moves.shape[0])
+        visits, values = chain.visits(inflow(features, criterion)), chain.values(earned)
         return Course(
-            float(visits @ earned), visits[tally.state] * chosen, outcome, start / episodes
+            float(visits @ earned),
+            visits[features.site] * self._chosen,
+            rows.reward + criterion.gamma * features.following(values),
+            start_influence(features, criterion, visits, values),
         )
 
 
@@ -168,20 +116,20 @@ def _errors(
     rows: Rows, tilt: Array, score: Array, threshold: Array, mass: Array, start: Array, odds: float
 ) -> tuple[Influence, float]:
     """A cell is worth p × its mean + (1 − p) × its tilted mean. All three are estimated."""
-    tally, free = rows.tally, rows.free
+    transitions, free = rows.transitions, rows.free
     plain, tilted = rows.mean(score), rows.mean(tilt * score)
     moved = (1 - free) * (score - plain) + free * (tilt * (score - threshold) + threshold - tilted)
     gain = plain - tilted
     usual = (
-        sum_by(tally.state, tally.count * gain, tally.shape[0])[tally.state]
-        / tally.visits[tally.state]
+        sum_by(transitions.state, transitions.count * gain, transitions.shape[0])[transitions.state]
+        / transitions.visits[transitions.state]
     )
-    per_row = rows.share / tally.count
-    offset = per_row * moved + (gain - usual) / tally.visits[tally.state]
+    per_row = rows.share / transitions.count
+    offset = per_row * moved + (gain - usual) / transitions.visits[transitions.state]
     slope = per_row * mass * (1 + free * (tilt - 1))
     # For a normal outcome the tilt gains (Γ − 1/Γ) × the density at the threshold × sd. A cell of
     # N rows shows about 1/N less of that.
-    size = pair_cells(tally).rows[rows.cell]
+    size = rows.size
     weight = rows.share * np.abs(mass)
     spread = np.sqrt(
         (rows.share * size)
@@ -190,4 +138,4 @@ def _errors(
     )
     density = np.exp(-(ndtri(1 / (1 + odds)) ** 2) / 2) / np.sqrt(2 * np.pi)
     shortfall = (odds - 1 / odds) * density * spread * (weight @ (free / size))
-    return Influence(slope, offset, np.zeros((len(slope), 1)), start, 0.0), float(shortfall)
+    return Influence(slope, offset, start, {}), float(shortfall)

@@ -23,13 +23,6 @@ def sum_by(index: Array, values: Array, size: int) -> Array:
     return out.reshape(size, *values.shape[1:])
 
 
-def outer_by(index: Array, weight: Array, vectors: Array, size: int) -> Array:
-    """out[k] = Σ weight[i] vectors[i] vectors[i]ᵀ over the i with index[i] = k."""
-    return np.stack(
-        [sum_by(index, (weight * column)[:, None] * vectors, size) for column in vectors.T], axis=1
-    )
-
-
 def divide(top: Array | float, bottom: Array) -> Array:
     """top / bottom, or zero where bottom is not positive."""
     return np.asarray(top / np.where(bottom > TINY, bottom, np.inf))
@@ -49,6 +42,8 @@ def dots(left: Array, right: Array) -> Array:
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Multiply each matrix of a stack by its vector."""
+    if vectors.shape[-1] == 1:
+        return np.asarray(matrices[..., 0] * vectors)
     out: Array = np.einsum("...ij,...j->...i", matrices, vectors)
     return out
 

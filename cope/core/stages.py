@@ -9,7 +9,7 @@ import numpy as np
 
 from cope.core.arrays import Array
 from cope.core.criteria import Criterion
-from cope.core.tally import Tally
+from cope.core.transitions import Transitions
 from cope.errors import InputError
 
 Penalty = float | Literal["auto"]
@@ -25,11 +25,11 @@ def check_penalty(C: object) -> Penalty:
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Estimand:
     """Which policy is to be valued, and how."""
 
     target: Any
-    """π_e[state, action, confounder]; for a continuous problem, a `RowPolicy`."""
+    """π_e[state, action, confounder]; or, for numeric states or draws, a `RowPolicy`."""
     criterion: Criterion = field(default_factory=Criterion)
     behavior: Any = None
     """π_b in the same form, if it is known."""
@@ -41,7 +41,7 @@ class Confidence:
 
     level: float = 0.95
     outcome_range: tuple[float, float] | None = None
-    """The least and greatest outcome that an unlogged action could have."""
+    """The least and greatest possible outcome: per step for an average, and else in total."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
@@ -80,7 +80,7 @@ class Ratio:
     """The ratio stage's output."""
 
     d: Array
-    """The target's visits to each state, over the log's share of rows in that state."""
+    """The target's visits over the log's: at each state, or each group if states are numeric."""
     weights: Array
     """dβ for each group."""
     notes: Notes
@@ -108,22 +108,24 @@ class Interval:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The solve stage's output."""
+    """The solve stage's output. The value is mean(W·R)."""
 
     value: float
     weights: Array
-    """The weight of a row of each group, so that mean(W·R) is the value."""
+    """The mean weight of each group's rows."""
     notes: Notes
     interval: Interval = Interval()
+    tilt: float = 0.0
+    """What a row's weight gains by each unit of reward above its group's mean."""
 
 
 class RatioMethod(Protocol):
-    def ratio(self, tally: Tally, question: Question) -> Ratio: ...
+    def ratio(self, transitions: Transitions, estimand: Estimand) -> Ratio: ...
 
 
-class Features(Protocol):
+class GramMethod(Protocol):
     def gram(
-        self, tally: Tally, question: Question, ratio: Any, confidence: Confidence
+        self, transitions: Transitions, estimand: Estimand, ratio: Any, confidence: Confidence
     ) -> Gram: ...
 
 
@@ -131,7 +133,7 @@ class Solver(Protocol):
     reads_penalty: ClassVar[bool]
     """False if C changes nothing, so that a new C keeps the cached result."""
 
-    def solve(self, tally: Tally, gram: Any, C: Penalty) -> Estimate: ...
+    def solve(self, transitions: Transitions, gram: Any, C: Penalty) -> Estimate: ...
 
 
 @dataclass(frozen=True)
@@ -140,26 +142,17 @@ class Estimator:
 
     name: str
     ratio: RatioMethod
-    features: Features
+    features: GramMethod
     solver: Solver
-    continuous: "Estimator | None" = None
-    """The choices for a log with numeric states or draws."""
-
-    def for_problem(self, is_continuous: bool) -> "Estimator":
-        if not is_continuous:
-            return self
-        if self.continuous is None:
-            raise InputError(f"The estimator {self.name!r} takes no numeric states or draws.")
-        return self.continuous
 
 
-def weighted_estimate(tally: Tally, weights: Array, notes: Notes) -> Estimate:
+def weighted_estimate(transitions: Transitions, weights: Array, notes: Notes) -> Estimate:
     """τ = (1/n) Σ W_i R_i, with the diagnostics that any weights have."""
-    total, squares = tally.count @ np.abs(weights), tally.count @ weights**2
+    total, squares = transitions.count @ np.abs(weights), transitions.count @ weights**2
     notes = notes.plus(
-        *(tally.model.concerns if tally.model else ()),
+        *(transitions.model.concerns if transitions.model else ()),
         effective_rows=total**2 / squares if squares else 0.0,
-        mean_weight=tally.count @ weights / tally.rows,
+        mean_weight=transitions.count @ weights / transitions.rows,
         largest_weight=np.abs(weights).max(),
     )
-    return Estimate(tally.mean(weights), weights, notes)
+    return Estimate(transitions.mean(weights), weights, notes)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from cope.confounders.latent.impute import FromProxies
 from cope.core.arrays import Array, normalise
-from cope.core.tally import Tally
+from cope.core.transitions import Transitions
 from cope.environments.oracle import as_in_world
 from cope.environments.world import TabularWorld
-from cope.latent.impute import FromProxies
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +17,8 @@ class FittedOracle:
 
     world: TabularWorld
 
-    def impute(self, tally: Tally) -> Tally:
-        return FromProxies().impute(as_in_world(tally, self.world))
+    def impute(self, transitions: Transitions) -> Transitions:
+        return FromProxies().impute(as_in_world(transitions, self.world))
 
 
 def true_posterior(world: TabularWorld, log: pa.Table) -> Array:

@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from cope.core.arrays import Array
 from cope.core.criteria import Criterion
-from cope.core.stages import Question
-from cope.core.tally import Tally
+from cope.core.stages import Estimand
+from cope.core.transitions import Transitions
 from cope.environments.protocol import chosen_criterion, stream
 from cope.environments.world import trajectory_columns
 from cope.errors import InputError
-from cope.logs.row_policies import FunctionPolicy
+from cope.policies.resolve import FunctionPolicy
 
 Chance = Callable[[Array, Array], Array]
 """The probability of action 1, from states [row, column] and confounders [row]."""
@@ -113,8 +113,8 @@ class GaussianWorld(ABC):
 class LoggedDraws:
     """The oracle of a world that logs its own draws."""
 
-    def impute(self, tally: Tally) -> Tally:
-        return tally
+    def impute(self, transitions: Transitions) -> Transitions:
+        return transitions
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,6 @@ class GaussianEnvironment:
     """The target policy. It must be hashable."""
     sees_confounder: bool = False
     oracle: LoggedDraws = LoggedDraws()
-    is_continuous: ClassVar[bool] = True
 
     @property
     def target(self) -> Callable[..., Any]:
@@ -149,8 +148,8 @@ class GaussianEnvironment:
     def behavior(self) -> Callable[..., Any]:
         return _Adapted(self.world.behavior, self.world.columns)
 
-    def question(self, criterion: Criterion) -> Question:
-        return Question(FunctionPolicy(self.target), criterion, FunctionPolicy(self.behavior))
+    def estimand(self, criterion: Criterion) -> Estimand:
+        return Estimand(FunctionPolicy(self.target), criterion, FunctionPolicy(self.behavior))
 
     def log(self, trajectories: int, horizon: int = 100, seed: int = 0) -> pa.Table:
         """The log of one cell of a study, with target columns unless the target sees U."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cope.core.arrays import Array, normalise
-from cope.core.tally import Tally
+from cope.core.transitions import Transitions
 from cope.environments.world import TabularWorld, check_shares
 from cope.logs.relabel import relabel
 
@@ -35,17 +35,17 @@ class ExactOracle:
         posterior: Array = (1 - self.error) * exact + self.error * np.roll(exact, 1, axis=1)
         return posterior
 
-    def impute(self, tally: Tally) -> Tally:
-        tally = as_in_world(tally, self.world)
+    def impute(self, transitions: Transitions) -> Transitions:
+        transitions = as_in_world(transitions, self.world)
         return replace(
-            tally,
-            labels=replace(tally.labels, confounders=tuple(range(len(self.world.prior)))),
-            posterior=self.posterior(tally.state, tally.action, tally.next_state),
+            transitions,
+            labels=replace(transitions.labels, confounders=tuple(range(len(self.world.prior)))),
+            posterior=self.posterior(transitions.state, transitions.action, transitions.next_state),
         )
 
 
-def as_in_world(tally: Tally, world: TabularWorld) -> Tally:
-    """The tally with the world's numbers for its states and actions, logged or not."""
-    (states, actions, _), own = world.behavior.shape, tally.labels
+def as_in_world(transitions: Transitions, world: TabularWorld) -> Transitions:
+    """The log with the world's numbers for its states and actions, logged or not."""
+    (states, actions, _), own = world.behavior.shape, transitions.labels
     labels = replace(own, states=tuple((s,) for s in range(states)), actions=tuple(range(actions)))
-    return relabel(tally, labels, np.array(own.states)[:, 0], np.array(own.actions))
+    return relabel(transitions, labels, np.array(own.states)[:, 0], np.array(own.actions))

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from cope.core.criteria import Criterion, named_criterion
-from cope.core.stages import Question
-from cope.core.tally import Tally
+from cope.core.stages import Estimand
+from cope.core.transitions import Transitions
 from cope.errors import InputError
 
 
@@ -27,7 +27,7 @@ class World(Protocol):
 class Oracle(Protocol):
     """The source of the confounder's posterior."""
 
-    def impute(self, tally: Tally) -> Tally: ...
+    def impute(self, transitions: Transitions) -> Transitions: ...
 
 
 @runtime_checkable
@@ -38,11 +38,7 @@ class Environment(Protocol):
     @property
     def oracle(self) -> Oracle: ...
 
-    @property
-    def is_continuous(self) -> bool:
-        """Whether its logs have numeric states or draws."""
-
-    def question(self, criterion: Criterion) -> Question:
+    def estimand(self, criterion: Criterion) -> Estimand:
         """The target and behaviour policies."""
 
     def value(self, criterion: Criterion) -> float:

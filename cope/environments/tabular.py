@@ -1,7 +1,6 @@
 """A tabular world with a target policy, and that policy's exact value."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,7 @@ from scipy import sparse
 from cope.core.arrays import Array, renumber, sum_by
 from cope.core.chain import Chain
 from cope.core.criteria import Criterion
-from cope.core.stages import Question
+from cope.core.stages import Estimand
 from cope.environments.fitted import FittedOracle
 from cope.environments.oracle import ExactOracle
 from cope.environments.protocol import chosen_criterion, stream
@@ -26,7 +25,6 @@ class TabularEnvironment:
     target: Array
     """π_e[s, a, u]."""
     posterior_error: float = 0.0
-    is_continuous: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.target.shape != self.world.behavior.shape:
@@ -45,10 +43,10 @@ class TabularEnvironment:
             return ExactOracle(self.world, self.posterior_error)
         return FittedOracle(self.world)
 
-    def question(self, criterion: Criterion) -> Question:
+    def estimand(self, criterion: Criterion) -> Estimand:
         if self.world.readings is None:
-            return Question(self.target, criterion, self.behavior)
-        return Question(self.target[:, :, :1], criterion)  # A fit has classes of its own.
+            return Estimand(self.target, criterion, self.behavior)
+        return Estimand(self.target[:, :, :1], criterion)  # A fit has classes of its own.
 
     def value(self, criterion: Criterion | str | None = None, gamma: float | None = None) -> float:
         """The target's exact value. The criterion has the default of `cope.evaluate`."""

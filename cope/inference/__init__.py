@@ -1,1 +1,1 @@
-"""Intervals, checks of assumptions, and diagnostics."""
+"""How far off can it be? Influence, the bias bound, overlap, and the interval."""

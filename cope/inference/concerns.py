@@ -1,40 +1,35 @@
-"""What a reader of an interval should be told."""
+"""What a reader of an interval should be told. The thresholds here move no figure."""
 
+import numpy as np
+
+from cope.core.arrays import Array
+from cope.core.conventions import FEW_ROWS, HINT
+from cope.core.criteria import Criterion
 from cope.core.stages import Concern, Interval, Notes
-from cope.core.tally import Tally
-from cope.inference.assumptions import persistence, prior
-from cope.inference.gaps import gap_concern
-from cope.inference.influence import Flow
-from cope.inference.rewards import reward_shape
+from cope.core.transitions import Transitions
+from cope.inference.flow import Flow
 
-FEW_ROWS = 30
+NOTABLE = 0.01
+"""The least share of the policy's steps or episodes that is worth a warning."""
+
+INTERACTS = Concern(
+    "reward_interacts",
+    "The reward depends on the next state in a way that hides the confounder's effect. The "
+    "interval allows for any such effect. Proxies of the confounder would narrow it.",
+)
 
 
-def interval_notes(flow: Flow, interval: Interval, lasting_bias: float) -> Notes:
-    tally = flow.tally
-    widening = interval.unlogged_below + interval.unlogged_above
-    half_width = (interval.upper - interval.lower - widening) / 2
-    interacts = Concern(
-        "reward_interacts",
-        "The reward depends on the next state in a way that differs between states, actions or "
-        "confounder values. The next state then cannot be used to tell the confounder's effect, "
-        "which makes the interval wide. Proxies of the confounder would narrow it.",
-    )
-    unidentified = identification_concern(interval, lasting_bias)
-    return flow.ratio.notes.plus(
-        persistence(tally),
-        prior(tally).concern,
-        unidentified,
-        interacts if tally.uses_next_state and reward_shape(tally).kind == "interacting" else None,
-        gap_concern(flow, widening, half_width),
-        identified=unidentified is None,
+def reading_concern(first: float, other: float) -> Concern:
+    return Concern(
+        "reward_ambiguous",
+        "The log cannot tell whether the reward follows the confounder or is paid on the next "
+        f"state. The value is {first:.3g} in the first case and {other:.3g} in the second, and the "
+        "interval spans both. Settle it with reward_uses_next_state=False or True "
+        "(--reward-uses-next-state no or yes).",
     )
 
 
 def identification_concern(interval: Interval, lasting_bias: float) -> Concern | None:
-    lasting_bias = min(lasting_bias, interval.bias_bound)
-    if lasting_bias <= 0.1 * interval.std_error and interval.bias_bound <= 3 * interval.std_error:
-        return None
     if lasting_bias > 0.1 * interval.std_error:
         return Concern(
             "not_identified",
@@ -42,22 +37,91 @@ def identification_concern(interval: Interval, lasting_bias: float) -> Concern |
             "tells the confounder's values apart. More rows will not help with the "
             f"±{lasting_bias:.3g} that this adds to the interval. Proxies of the confounder would.",
         )
+    if interval.bias_bound > 3 * interval.std_error:
+        return Concern(
+            "weakly_identified",
+            f"This log barely identifies the value: the bias bound, {interval.bias_bound:.3g}, is "
+            "over three standard errors. More rows will help slowly, if at all. Proxies of the "
+            "confounder or fewer states would help more.",
+        )
+    return None
+
+
+def overlap_concern(flow: Flow, interval: Interval) -> Concern | None:
+    """A concern if unlogged steps are common, or make up a fifth of the interval."""
+    unlogged, transitions = flow.ratio.unlogged, flow.features.transitions
+    share = flow.ratio.notes.diagnostics["unlogged_mass"]
+    widening = interval.unlogged_below + interval.unlogged_above
+    if unlogged is None or (share < NOTABLE and widening <= (interval.upper - interval.lower) / 5):
+        return None
+    labels, action = transitions.labels, int(np.argmax(unlogged.sum(axis=0)))
+    visits = unlogged[flow.features.site, action] * transitions.count
+    visits /= flow.features.site_rows[flow.features.site]
+    where = (
+        f"in the state {labels.describe(int(np.argmax(np.bincount(transitions.state, visits))))}"
+    )
+    if transitions.features is not None:
+        centre = np.average(transitions.features, axis=0, weights=visits)
+        spread = transitions.features.std(axis=0)
+        column = np.argmax(
+            np.abs(centre - transitions.features.mean(axis=0)) / np.where(spread, spread, 1)
+        )
+        about = f"{labels.features[column]!r} is about {centre[column]:.3g}"
+        where = f"outside the logged region, where {about}"
     return Concern(
-        "weakly_identified",
-        f"This log barely identifies the value: the bias bound, {interval.bias_bound:.3g}, is "
-        "over three standard errors. More rows will help slowly, if at all. Proxies of the "
-        "confounder or fewer states would help more.",
+        "unlogged",
+        f"At {share:.2%} of its steps the policy does something whose outcome is unlogged, most "
+        f"often {labels.actions[action]!r} {where}. The interval is {widening:.3g} wider for it, "
+        "assuming that such outcomes lie within the range of the logged ones (or outcome_range). "
+        "Keep the policy to logged actions, merge rare states, or log more.",
     )
 
 
-def weight_concern(tally: Tally, notes: Notes) -> Concern | None:
+def trap_concern(
+    mass: Array, exits: Array, traps: Array | None, criterion: Criterion
+) -> Concern | None:
+    if criterion.is_sum:
+        if mass @ exits < NOTABLE:
+            return None
+        return Concern(
+            "never_ends",
+            f"In {min(mass @ exits, 1):.0%} of episodes the policy enters states from which "
+            "the log shows it no way to an end, so its total may be unbounded. The interval is "
+            "widened and verdicts are withheld. Use the discounted criterion, or log more.",
+            withholds_verdict=True,
+        )
+    trapped = np.zeros(0) if traps is None else np.bincount(traps + 1, mass)[1:]
+    if not (trapped.max() < 1 - NOTABLE if len(trapped) else mass[exits > 0].sum() > HINT):
+        return None
+    return Concern(
+        "disconnected",
+        "The logged chain is disconnected: some states are never left once entered, so the "
+        "long-run average depends on where one starts or on exits that the log has missed. The "
+        "interval is widened and verdicts are withheld. Use the discounted criterion, or log "
+        "longer trajectories.",
+        withholds_verdict=True,
+    )
+
+
+def mixing_concern(relaxation: float) -> Concern | None:
+    if not relaxation:
+        return None
+    return Concern(
+        "slow_mixing",
+        f"The policy's chain seldom crosses between its parts: it takes about {relaxation:,.0f} "
+        "steps to forget where it was. The long-run average rests on the few crossings in the "
+        "log, so the interval is wide and lopsided. Use the discounted criterion, or log more.",
+    )
+
+
+def weight_concern(transitions: Transitions, notes: Notes) -> Concern | None:
     effective = notes.diagnostics["effective_rows"]
     if effective >= FEW_ROWS:
         return None
     return Concern(
         "few_effective_rows",
-        f"The estimate rests on about {effective:.0f} of the {tally.rows:,.0f} rows. With fewer "
-        f"than {FEW_ROWS} the interval is unreliable, so verdicts are withheld. Log more, or "
-        "evaluate a policy closer to the logged one.",
+        f"The estimate rests on about {effective:.0f} of the {transitions.rows:,.0f} rows. With "
+        f"fewer than {FEW_ROWS} the interval is unreliable, so verdicts are withheld. Log more, "
+        "or evaluate a policy closer to the logged one.",
         withholds_verdict=True,
     )

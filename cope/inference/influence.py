@@ -1,123 +1,147 @@
-"""The influence of each row on an estimate Σ mass(s, a, u) × μ̂(s, a, u)."""
+"""Each row's influence on an estimate: its weight times its temporal-difference residual.
+
+To that come the errors of P(u) and of the start distribution.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from cope.core.arrays import Array, divide, dots, normalise
-from cope.core.chain import Chain
+from cope.confounders.latent.scores import fit_influence
+from cope.confounders.prior import prior, sees_draws
+from cope.core.arrays import Array, dots
 from cope.core.criteria import Criterion
-from cope.core.flow import END, LOST, FlowRatio, portions, routes, spread
-from cope.core.tally import Tally, per_log
-from cope.inference.assumptions import prior
+from cope.core.endings import END, LOST
+from cope.inference.flow import Flow
+from cope.inference.interval import Influence
+from cope.inference.overlap import pair_variance
+from cope.states.features import Features
+from cope.states.regression import Regression, imputed
 
 
 @dataclass(frozen=True, eq=False)
-class Flow:
-    """A target's ratio, with what the value function needs beside it."""
+class RewardFit:
+    """The reward as μ(s, a, u), a term g that the posterior has seen, and noise."""
 
-    tally: Tally
-    ratio: FlowRatio
-    criterion: Criterion
-
-    @cached_property
-    def chain(self) -> Chain:
-        return self.ratio.chain(self.criterion)
-
-    @cached_property
-    def shares(self) -> Array:
-        """[group, u]: the target's mass that each row carries."""
-        return spread(self.tally, self.ratio.mass)
-
-    def cell_means(self, values: Array) -> Array:
-        """[s, a, u]: the posterior-weighted mean of values[group, u]."""
-        return self.tally.by_cell(self.tally.count[:, None] * portions(self.tally) * values)
-
-    def values(self, reward: Array) -> Array:
-        """h at each node, for a mean reward in each state."""
-        # An average's h ignores the reward's level, which would only swamp the solver's tolerance.
-        level = 0 if self.criterion.is_sum else self.tally.mean_reward
-        return self.chain.values(np.append(reward - level, [0, 0]), 1e-6)
-
-    def ahead(self, values: Array) -> Array:
-        """γ h(s') at each group."""
-        return self.criterion.gamma * values.take(routes(self.tally).node)
-
-    def prior_slope(self, worth: Array) -> Array:
-        """The derivative in a row's φ(u), through the estimate of P(u), given worth[s, a, u]."""
-        tally, choice = self.tally, self.ratio.choice
-        chance, total = choice.sum(axis=1), (choice * worth).sum(axis=1)
-        gain = divide(total - chance * total.sum(axis=1, keepdims=True), chance)
-        gain *= self.ratio.visits[:LOST, None]
-        if prior(tally).pooled:
-            return np.asarray(gain.sum(axis=0) / tally.rows)
-        return np.asarray(divide(gain, tally.visits[:, None])[tally.state])
-
-    def prior_influence(self, worth: Array) -> Array:
-        tally = self.tally
-        if not tally.is_confounded:
-            return np.zeros(1)
-        return dots(tally.posterior - prior(tally).by_state[tally.state], self.prior_slope(worth))
-
-    def start_influence(self, values: Array) -> Array:
-        """An opening row's effect through the estimate of the start distribution."""
-        starts, first = self.tally.starts, values.take(self.tally.state)
-        if not starts.any():
-            return np.zeros(len(starts))
-        restarts = 1.0 if self.criterion.is_sum else self.ratio.visits[END]
-        return np.asarray(restarts * (first - starts @ first / starts.sum()) / starts.sum())
+    regression: Regression
+    target: Array
+    """The moments that the regression's weights are to match."""
+    weights: Array
+    """Those weights and any others, scaled so that Σ w R is the estimate."""
+    mu: Array
+    sequel_effect: Array | None = None
+    """g at each group."""
 
 
 @dataclass(frozen=True, eq=False)
-class RatioInfluence:
-    """The part of the influence that comes from estimating the target's mass."""
-
-    offset: Array
-    hidden: Array
-    start: Array
-    thin: float
+class Evaluation:
+    influence: Influence
     values: Array
-    """h at each node."""
-
-    def variance(self, tally: Tally) -> float:
-        return float(tally.count @ (self.offset**2 + self.hidden**2) + tally.starts @ self.start**2)
-
-
-@per_log
-def _left_out(tally: Tally) -> Array:
-    """The jackknife's factor for a row that holds more than an equal part of its (s, a, u)."""
-    if not tally.is_confounded:
-        return np.ones(1)
-    equal = 1 / tally.at_cell(tally.support.sum(axis=2, keepdims=True))
-    factor: Array = 1 / (1 - (portions(tally) - equal).clip(0, 0.5))
-    return factor
+    """h on the nodes."""
+    rewards: Array
+    """The target's mean reward at each site."""
+    ahead: Array
+    """γ h(s') at each group."""
 
 
-def ratio_influence(flow: Flow, fitted: Array) -> RatioInfluence:
-    """d β (Y − E[Y | s, a, u]) and the prior's part, where Y = fitted[group, u] + γ h(s').
+def evaluate_flow(flow: Flow, target: Array, fit: RewardFit) -> Evaluation:
+    features, ratio = flow.features, flow.ratio
+    transitions, now, onward = features.transitions, fit.regression, flow.onward
+    outcome, q_reward, offset = transitions.reward, fit.mu, np.zeros(len(fit.weights))
+    if (effect := fit.sequel_effect) is not None:
+        q_effect = imputed(features).fit(effect)
+        offset += imputed(features).influence(target, effect, q_effect)
+        outcome, q_reward = outcome - effect, q_reward + q_effect
+    residual = outcome - features.at_rows(fit.mu)
+    own = now.influence(fit.target, outcome, fit.mu)
+    offset += own + (fit.weights - now.weights(fit.target)) * residual
 
-    h solves the Poisson equation of the target's chain, or is its value function.
+    rewards = flow.expected(features.at_sites(q_reward))
+    values = flow.values(rewards)
+    ahead = flow.criterion.gamma * features.following(values)
+    q_ahead = onward.fit(ahead)
+    unforeseen = (ahead - features.at_rows(q_ahead)) * (onward.weight != 0)
+    later = onward.influence(target, ahead, q_ahead)
+    offset += later if ratio.detail is None else later + ratio.detail * onward.weight * unforeseen
+
+    q_values = features.at_sites(q_reward + q_ahead)
+    prior_slope = _prior_slope(flow, q_values)
+    offset += _through_target(flow, q_values, prior_slope)
+
+    td_residual = (
+        residual + unforeseen + (0 if effect is None else effect - features.at_rows(q_effect))
+    )
+    absorbed, noise = _absorbed_noise(flow, fit, td_residual)
+    unseen = {"leverage": absorbed}
+    if onward.freedom is None and transitions.is_confounded:
+        # Drawing U from a row's own posterior biases thin cells. The correction is approximate, so
+        # all of its size counts as error.
+        imputed_part = later + own if now.freedom is None else later
+        unseen["thin cells"] = np.array([(transitions.count * onward.leverage) @ imputed_part])
+    if ratio.borrowed is not None:
+        pairs = dots(q_values, prior(features).by_site[:, None])
+        unseen["pooled model"] = ratio.borrowed * np.sqrt(pair_variance(features, pairs, noise))
+    if transitions.model is not None and transitions.is_confounded:
+        slope = now.slope_in_posterior(fit.target, outcome, fit.mu) + prior_slope
+        slope += onward.slope_in_posterior(target, ahead, q_ahead)
+        moved, apart = fit_influence(transitions, slope)
+        offset, unseen["latent model"] = offset + moved, np.sqrt(transitions.count) * apart
+    start = start_influence(features, flow.criterion, ratio.visits, values)
+    return Evaluation(Influence(fit.weights, offset, start, unseen), values, rewards, ahead)
+
+
+def _prior_slope(flow: Flow, q_values: Array) -> Array:
+    """The derivative in a row's posterior mean of χ, through the estimate of P(u | s)."""
+    features, policy = flow.features, flow.ratio.policy
+    if features.posterior.size == 1 or sees_draws(features, policy):
+        return np.zeros(1)
+    worth = (policy * q_values).sum(axis=1)
+    if features.posterior.square is None:  # A constant would cancel, but for rounding.
+        worth = worth - dots(worth, prior(features).by_site)[:, None]
+    if prior(features).pooled:
+        return np.asarray(flow.mass @ worth / features.transitions.rows)
+    return np.asarray((flow.ratio.d[:, None] * worth / features.transitions.rows)[features.site])
+
+
+def _through_target(flow: Flow, q_values: Array, prior_slope: Array) -> Array:
+    """The target's moments are means over the logged rows too."""
+    features, site = flow.features, flow.features.site
+    transitions, mean = features.transitions, features.posterior.mean
+    worth = flow.expected(q_values)[site]
+    if flow.ratio.as_logged:
+        worth = dots(q_values[site, transitions.action], mean)
+    bellman_residual = worth - features.given_state(worth[:, None])[site, 0]
+    through_states = flow.ratio.d[site] * bellman_residual / transitions.rows
+    if not prior_slope.any():
+        return np.asarray(through_states)
+    found = prior(features)
+    innovation = found.innovation if found.pooled else mean - found.by_site[site]
+    return np.asarray(through_states + dots(innovation, prior_slope))
+
+
+def _absorbed_noise(flow: Flow, fit: RewardFit, td_residual: Array) -> tuple[Array, float]:
+    """A residual misses the share of its variance that is the row's own leverage.
+
+    The noise is estimated from rows like those that miss it, and one row's worth from all rows.
+    Returns what each group misses, and the variance over all rows.
     """
-    tally, boost = flow.tally, routes(flow.tally).boost
-    reward = flow.cell_means(fitted)
-    values = flow.values((flow.ratio.choice * reward).sum(axis=(1, 2)))
-    ahead = flow.ahead(values)[:, None]
-    future = flow.cell_means(boost * ahead)
-    surprise = fitted - tally.at_cell(reward) + boost * (ahead - tally.at_cell(future))
-    offset = dots(flow.shares * _left_out(tally), surprise) + flow.prior_influence(reward + future)
-    # A residual misses the share of its variance that is the row's own leverage.
-    leverage = dots(tally.posterior, portions(tally))
-    squares = dots(tally.posterior, surprise) ** 2
-    worth = dots(tally.posterior, fitted) + ahead[:, 0]
-    overall = tally.count @ (worth - tally.count @ worth / tally.rows) ** 2 / tally.rows
-    noise = (tally.count @ squares + overall) / (tally.rows - tally.count @ leverage + 1)
-    # Rows of high leverage can be noisier than the rest, and it is their noise that is missed.
-    stake = normalise(tally.count * flow.ratio.weights**2 * leverage)
-    noise = max(noise, stake @ squares / max(stake @ (1 - leverage), 0.1))
-    hidden = flow.ratio.weights / tally.rows * np.sqrt(leverage * noise)
-    thin = 0.0
-    if tally.is_confounded:
-        plain = tally.expected * tally.at_cell(divide(flow.ratio.mass, tally.support))
-        thin = float(np.vdot(plain, surprise))
-    return RatioInfluence(offset, hidden, flow.start_influence(values), thin, values)
+    transitions, leverage = flow.features.transitions, fit.regression.leverage
+    count = transitions.count
+    squares = td_residual**2 + transitions.scatter / count
+    pooled = (count @ squares + transitions.reward_variance) / (count @ (1 - leverage) + 1)
+    stake = fit.weights**2 * leverage
+    stake = count * stake / ((count @ stake**2) / (count @ stake or 1) or 1)
+    noise = (stake @ squares + pooled) / (stake @ (1 - leverage) + 1)
+    return fit.weights * np.sqrt(count * leverage * noise), float(pooled)
+
+
+def start_influence(
+    features: Features, criterion: Criterion, visits: Array, values: Array
+) -> Array:
+    """An opening row's effect through the estimate of the start distribution."""
+    starts = features.transitions.starts
+    restarts = 1.0 if criterion.is_sum else visits[END]
+    if not (restarts and starts.any()):
+        return np.zeros(len(starts))
+    first = features.state_values(values[:LOST])[features.site]
+    return np.asarray(restarts * (first - starts @ first / starts.sum()) / starts.sum())

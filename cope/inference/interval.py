@@ -1,158 +1,207 @@
 """From an estimate's sources of error to its interval. Paired differences subtract them first."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from cope.core.arrays import Array, dots
+from cope.core.conventions import FEW_ROWS
+from cope.core.pooling import clusters
 from cope.core.stages import Interval
-from cope.core.tally import Tally
+from cope.core.transitions import Transitions
 
-MANY_TRAJECTORIES = 30
-NO_RANGE = 1e30
-"""The span of an outcome whose range does not cap its bias bound."""
+Part = TypeVar("Part", bound=Any)
+Sides = tuple[float, float]
+"""A figure for the lower end of an interval, and one for the upper."""
+
+
+def _less(first: Mapping[str, Part], second: Mapping[str, Part]) -> dict[str, Part]:
+    """The difference of each named part. One that a side lacks is zero there."""
+    alone = {name: -part for name, part in second.items()}
+    return alone | {
+        name: part - second[name] if name in second else part for name, part in first.items()
+    }
 
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """Row i of group g moves the estimate by slope[g] × (R_i − the mean reward) + offset[g]."""
+    """Row i of group g moves the estimate by slope[g] × (R_i − the group's mean) + offset[g]."""
 
     slope: Array
     offset: Array
-    hidden: Array
-    """[group, k]: standard deviations per row of the noise that fitting hides from residuals."""
     start: Array
     """What a row adds by opening an episode."""
-    thin: float
-    """The correction made for thin cells. It is only approximate, so it counts as an error too."""
+    unseen: Mapping[str, Array]
+    """Errors that no residual shows, each as a vector whose squared length is its variance."""
 
     def __sub__(self, other: "Influence") -> "Influence":
-        width = max(self.hidden.shape[1], other.hidden.shape[1])
-        one, two = (
-            replace(side, hidden=np.pad(side.hidden, ((0, 0), (0, width - side.hidden.shape[1]))))
-            for side in (self, other)
-        )
-        return Influence(*(mine - vars(two)[name] for name, mine in vars(one).items()))
+        own = (self.slope - other.slope, self.offset - other.offset, self.start - other.start)
+        return Influence(*own, _less(self.unseen, other.unseen))
 
-    def plus(self, offset: Array, hidden: Array) -> "Influence":
-        """With one more source of error."""
-        return replace(
-            self, offset=self.offset + offset, hidden=np.column_stack([self.hidden, hidden])
-        )
+    def spread(self, transitions: Transitions) -> tuple[float, float]:
+        """The standard error, and its degrees of freedom by Satterthwaite's approximation.
 
-    def std_error(self, tally: Tally) -> float:
-        """The larger of the martingale sum over rows and the sum over trajectories."""
-        variance = self.slope**2 @ tally.scatter + tally.count @ self.offset**2
-        blocks = tally.blocks
-        if (count := int(blocks.block.max()) + 1) >= MANY_TRAJECTORIES:
-            terms = blocks.count * self.offset.take(blocks.group)
-            terms += blocks.excess * self.slope.take(blocks.group)
-            sums = np.bincount(blocks.block, terms)
-            variance = max(variance, sums @ sums * count / (count - 1))
-        variance += tally.count @ dots(self.hidden, self.hidden) + tally.starts @ self.start**2
-        return float(np.sqrt(variance + self.thin**2 + self._unseen_variance(tally)))
-
-    def _unseen_variance(self, tally: Tally) -> float:
-        """A few imagined rows, so that what the log happened to miss does not look impossible.
-
-        As in Agresti and Coull's interval, two rewards of a surprising size fall on heavy rows.
-        That size is √(E R⁴ / E R²) about the mean, which for a rare event is the event itself.
-        Three imagined episodes start in random logged states.
+        The variance is the larger of the martingale sum over rows and the sum over trajectories.
+        One imagined episode starts in a random logged state, so that few starts never look sure.
         """
-        squares = tally.count * self.slope**2
-        heavy = squares @ self.slope**2 / (squares.sum() or 1)
-        surprise = tally.powers[2] / (tally.powers[0] or 1)
-        return float(2 * heavy * surprise + 3 * (tally.count @ self.start**2) / tally.rows)
+        count, starts = transitions.count, transitions.starts
+        within, between = self.slope**2 * transitions.scatter / count, self.offset**2
+        variance, most = count @ (within + between), np.inf
+        if (found := clusters(transitions)).size >= FEW_ROWS:
+            terms = found.count * self.offset.take(found.group)
+            terms += found.excess * self.slope.take(found.group)
+            sums, most = np.bincount(found.cluster, terms), found.size - 1
+            variance, most = max((variance, np.inf), (sums @ sums * found.size / most, most))
+        opening = self.start**2
+        imagined = count @ opening / transitions.rows
+        variance += starts @ opening + imagined + sum(np.vdot(v, v) for v in self.unseen.values())
+        if not variance > 0:
+            return 0.0, np.inf
+        within, between, opening = within / variance, between / variance, opening / variance
+        squares = count @ (between**2 + 6 * between * within + 3 * within**2) + starts @ opening**2
+        freedom = 2 / max(squares + (imagined / variance) ** 2, 1e-12)
+        return float(np.sqrt(variance)), float(np.clip(freedom, 2, most))
 
 
 @dataclass(frozen=True, eq=False)
 class Imbalance:
-    """The target's mass that the weights miss, and what that can cost."""
+    """What the weights fail to match, and what that can cost.
+
+    The bias is Σ missed · effect, where each line's effect is a vector no longer than its cost.
+    """
 
     missed: Array
-    """e[cell, u], which sums to zero in each cell."""
     cost: Array
-    """sd(R | cell) / √p(u)."""
-    span: float
-    """The range of the rewards."""
+    most: Array | float = np.inf
+    """What each line can cost at most, by the range of the outcomes."""
     future: Array | None = None
     """If the outcome includes γ h(s'): a vector whose length is that term's deviation."""
-    per_deviation: float = 0.0
-    """The bound for an outcome of deviation one."""
+    rows: Array | float = 0.0
+    """With `future`, the rows of each line."""
     extra: float = 0.0
 
-    def with_future(self, future: Array, deviation: float) -> "Imbalance":
-        return replace(self, future=future, per_deviation=self.bound() / max(deviation, 1e-300))
+    def __neg__(self) -> "Imbalance":
+        return self
 
     def __sub__(self, other: "Imbalance") -> "Imbalance":
-        if other.missed.shape != self.missed.shape:  # One side has no confounder to balance.
-            return max(self, other, key=Imbalance.bound)
         extra = 0.0
         if self.future is not None and other.future is not None:
             # Even a shared imbalance biases the difference, as the two value functions differ.
-            apart = float(np.linalg.norm(self.future - other.future))
-            extra = apart * min(self.per_deviation, other.per_deviation)
-        cost, span = np.maximum(self.cost, other.cost), max(self.span, other.span)
-        return Imbalance(self.missed - other.missed, cost, span, extra=extra)
+            shared = min(np.sum(side.lengths * np.sqrt(side.rows)) for side in (self, other))
+            extra = float(shared * np.linalg.norm(self.future - other.future))
+        cost = np.maximum(self.cost, other.cost)
+        return Imbalance(self.missed - other.missed, cost, self.most + other.most, extra=extra)
+
+    @property
+    def lengths(self) -> Array:
+        return np.asarray(np.sqrt(dots(self.missed, self.missed)))
 
     def bound(self) -> float:
-        """B = Σ_cells sd √(Σ_u e²/p), by Cauchy–Schwarz; in no cell more than the range allows."""
-        scaled = self.missed * self.cost
-        by_range = self.span * np.abs(self.missed).sum(axis=1) / 2
-        return float(np.minimum(np.sqrt(dots(scaled, scaled)), by_range).sum() + self.extra)
+        """By Cauchy–Schwarz."""
+        return float(np.minimum(self.cost * self.lengths, self.most).sum() + self.extra)
 
 
 @dataclass(frozen=True, eq=False)
-class Gaps:
-    """The target's visits to what the log does not show, and how wrong each could make it."""
+class Unlogged:
+    """The target's visits to what the log cannot show, and how wrong each could make it."""
 
     visits: Array
     below: Array
     above: Array
     """How far the outcome of one such visit could lie from what the estimate assumes."""
-    most: tuple[float, float]
+    most: Sides = (np.inf, np.inf)
     """The most that all of them together could take away or add."""
 
-    def __sub__(self, other: "Gaps") -> "Gaps":
+    def __neg__(self) -> "Unlogged":
+        return Unlogged(self.visits, self.above, self.below, self.most[::-1])
+
+    def __sub__(self, other: "Unlogged") -> "Unlogged":
         extra = self.visits - other.visits
-        return Gaps(
+        return Unlogged(
             np.abs(extra),
             np.where(extra > 0, self.below, other.above),
             np.where(extra > 0, self.above, other.below),
             (self.most[0] + other.most[1], self.most[1] + other.most[0]),
         )
 
-    def widening(self) -> tuple[float, float]:
-        below, above = (float((self.visits * room).sum()) for room in (self.below, self.above))
-        return min(below, self.most[0]), min(above, self.most[1])
+    def widening(self) -> Array:
+        return np.asarray(
+            np.minimum([(self.visits * r).sum() for r in (self.below, self.above)], self.most)
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class ErrorTerms:
-    """An estimate that does not rest on a kernel, and the three ways in which it can be off."""
+class Errors:
+    """An estimate, and each way in which it can be off."""
 
     centre: float
     influence: Influence
-    imbalance: Imbalance
-    gaps: Gaps
+    imbalances: Mapping[str, Imbalance]
+    unlogged: Mapping[str, Unlogged]
+    reach: Sides
+    """How far below and above the usual a rare outcome could lie."""
+    limits: Sides = (-np.inf, np.inf)
+    """The least and greatest possible value."""
+    stretch: Sides = (1.0, 1.0)
+    """The factors on the standard error, if it rests on a few moves of the chain."""
 
-    def __sub__(self, other: "ErrorTerms") -> "ErrorTerms":
-        return ErrorTerms(*(mine - vars(other)[name] for name, mine in vars(self).items()))
+    def __sub__(self, other: "Errors") -> "Errors":
+        return Errors(
+            self.centre - other.centre,
+            self.influence - other.influence,
+            _less(self.imbalances, other.imbalances),
+            _less(self.unlogged, other.unlogged),
+            (max(self.reach[0], other.reach[0]), max(self.reach[1], other.reach[1])),
+            (self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]),
+            (max(*self.stretch, *other.stretch),) * 2,
+        )
 
-    def interval(self, tally: Tally, level: float) -> Interval:
-        std_error, bias = self.influence.std_error(tally), self.imbalance.bound()
-        half = float(half_width(std_error, bias, level))
-        below, above = self.gaps.widening()
-        lower, upper = self.centre - half - below, self.centre + half + above
-        return Interval(lower, upper, std_error, bias, below, above)
+    def interval(self, transitions: Transitions, level: float) -> Interval:
+        std_error, freedom = self.influence.spread(transitions)
+        bias = sum(imbalance.bound() for imbalance in self.imbalances.values())
+        z = ndtri((1 + level) / 2)
+        stretch = np.array(self.stretch if freedom < 2 * FEW_ROWS else (1, 1))
+        student = std_error * stretch * stdtrit(freedom, (1 + level) / 2) / z
+        jump = z / 2 * self._jumps(transitions.count, std_error)
+        half = half_width(np.maximum(student, jump + np.hypot(jump, std_error)), bias, level)
+        sides = np.array([-1, 1])
+        plain = self.centre + sides * half
+        widened = plain + sides * sum(part.widening() for part in self.unlogged.values())
+        lower, upper = widened.clip(*self.limits)
+        below, above = np.abs([lower, upper] - plain.clip(*self.limits))
+        return Interval(*map(float, (lower, upper, std_error, bias, below, above)))
+
+    def _jumps(self, count: Array, std_error: float) -> Array:
+        """For each side, how much the variance would grow for each unit that the value moved.
+
+        This is the score interval's idea. A value that is δ higher needs more of the highest
+        outcomes, which bring their own variance. For a proportion it gives Wilson's interval.
+        """
+        slope, reach = self.influence.slope, np.array(self.reach)
+        noise = std_error**2 / (count @ slope**2 or np.inf)
+        gain = np.where(reach**2 > noise, reach - noise / reach.clip(1e-300), 0)
+        up, down = (count @ w**2 / (count @ w or 1) for w in (slope.clip(0), (-slope).clip(0)))
+        return np.asarray(np.maximum(up * gain, down * gain[::-1]))
+
+
+def spanning(readings: Sequence[Errors], transitions: Transitions, level: float) -> Interval:
+    """The interval that holds under each reading of the log. Its parts are the first reading's."""
+    first, *others = (errors.interval(transitions, level) for errors in readings)
+    for other in others:
+        lower, upper = min(first.lower, other.lower), max(first.upper, other.upper)
+        beyond = max(first.lower - lower, upper - first.upper)
+        first = replace(first, lower=lower, upper=upper, bias_bound=first.bias_bound + beyond)
+    return first
 
 
 def half_width(std_error: Array | float, bias: Array | float, level: float) -> Array:
     """The `level` quantile of |N(bias, std_error²)|, by Newton's method."""
     shift = np.minimum(bias, 40 * std_error) / np.maximum(std_error, 1e-300)
     x = np.maximum(shift + ndtri(level), ndtri((1 + level) / 2))
-    for _ in range(5):
+    for _ in range(5 if shift.any() else 0):
         density = np.exp(-((x - shift) ** 2) / 2) + np.exp(-((x + shift) ** 2) / 2)
         x = x - (ndtr(x - shift) - ndtr(-x - shift) - level) * np.sqrt(2 * np.pi) / density
     width: Array = bias + (x - shift) * std_error

@@ -1,1 +1,1 @@
-"""From files and data frames to a tally of distinct rows, and to policy arrays."""
+"""What does this file say? From files and data frames to transitions."""

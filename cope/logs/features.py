@@ -53,7 +53,7 @@ def split_features(sheet: Sheet, roles: Roles, layout: Layout) -> Roles:
     proxies = [] if given else roles["proxy"]
     split["numeric_proxy"] = [h for h in proxies if h in listed or _is_measured(sheet, h)]
     split["proxy"] = [heading for heading in proxies if heading not in split["numeric_proxy"]]
-    if layout.by_reward:
+    if layout.ignores_confounder:
         split |= {role: [] for role in ("posterior", "draw", "proxy", "numeric_proxy")}
     return roles | split
 
@@ -127,7 +127,7 @@ def _arranged(draws: Any, rows: int) -> Array:
         draws = draws.transpose(*others[:1], *sampled, *others[1:]).values
         draws = draws.reshape(len(draws), count, -1)
     try:
-        array = np.asarray(draws, float)
+        array = np.array(draws, float)
     except (TypeError, ValueError):
         raise InputError("The draws must be numbers, and as many for every row.") from None
     if rows not in array.shape[:3]:

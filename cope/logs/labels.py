@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cope.core.arrays import Array, renumber
-from cope.core.tally import UNKNOWN, Label
+from cope.core.transitions import UNKNOWN, Label
 from cope.errors import InputError
 from cope.logs.sheet import Sheet
 

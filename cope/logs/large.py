@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from cope.core.arrays import Array
-from cope.core.tally import Tally
+from cope.core.transitions import Timeline, Transitions
 from cope.errors import InputError, listing
 from cope.logs.features import split_features
-from cope.logs.grouping import Place
 from cope.logs.layout import assign_roles
 from cope.logs.merge import merge
 from cope.logs.order import trajectory_numbers
@@ -25,16 +24,17 @@ PART_ROWS = 1 << 18
 PENDING_GROUPS = 1 << 20
 
 
-def read_sheet(sheet: Sheet, reading: Reading, place: Place | None = None) -> Part:
-    place = place or Place(0, sheet.table.num_rows)
+def read_sheet(sheet: Sheet, reading: Reading, total: int | None = None) -> Part:
+    """Read one table. `total` is the number of rows in the log, if it has other tables too."""
+    total = total or sheet.table.num_rows
     if sheet.table.num_rows > 2 * PART_ROWS and not reading.is_continuous:
         # A part cannot tell the first bad row, nor settle a spelling that the whole file does.
         with suppress(InputError):
-            return _read_in_parts(sheet, reading, place)
-    return reading.part(sheet, place)
+            return _read_in_parts(sheet, reading, total)
+    return reading.part(sheet, total)
 
 
-def _read_in_parts(sheet: Sheet, reading: Reading, place: Place) -> Part:
+def _read_in_parts(sheet: Sheet, reading: Reading, total: int) -> Part:
     table, rows = sheet.table, None
     used = [heading for headings in reading.roles.values() for heading in headings]
     cuts = np.arange(0, len(table), PART_ROWS)
@@ -49,16 +49,14 @@ def _read_in_parts(sheet: Sheet, reading: Reading, place: Place) -> Part:
 
     def read(begin: int, end: int) -> Part:
         piece = table[begin:end] if rows is None else table.take(rows[begin:end])
-        part = reading.part(replace(sheet, table=piece), replace(place, first=place.first + begin))
-        return replace(part, firsts=part.firsts + begin)
+        return reading.part(replace(sheet, table=piece), total)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        whole = _combine(pool.map(read, cuts[:-1].tolist(), cuts[1:].tolist()))
+        whole = _combine(pool.map(read, cuts[:-1].tolist(), cuts[1:].tolist()), len(table))
     if rows is None:
         return whole
-    group = np.empty_like(whole.group)
-    group[rows] = whole.group
-    return Part(whole.tally, group, rows[whole.firsts])
+    rows = rows.astype(np.min_scalar_type(len(rows)))
+    return replace(whole, rows=rows if whole.rows is None else rows.take(whole.rows))
 
 
 def _trajectory_cuts(numbers: Array) -> tuple[Array | None, Array]:
@@ -71,12 +69,12 @@ def _trajectory_cuts(numbers: Array) -> tuple[Array | None, Array]:
     return np.argsort(bucket, kind="stable"), np.append(0, np.cumsum(np.bincount(bucket)))
 
 
-def _combine(parts: Iterable[Part]) -> Part:
-    """Merge parts as they come, so that few tallies are held at once."""
-    pending: list[Tally] = []
-    groups: list[Array] = []
+def _combine(parts: Iterable[Part], total: int) -> Part:
+    """Merge the groups of parts as they come, and lay their timelines end to end."""
+    pending: list[Transitions] = []
     maps: list[Array] = []
-    firsts = []
+    pieces: list[tuple[slice, Array, Array]] = []
+    deviation, edges, rows, end = np.empty(total, np.float32), [], None, 0
 
     def flush() -> None:
         merged, renumbered = merge(pending)
@@ -84,43 +82,52 @@ def _combine(parts: Iterable[Part]) -> Part:
         pending[:] = [merged]
 
     for part in parts:
-        pending.append(part.tally)
-        groups.append(part.group)
-        firsts.append(part.firsts)
+        own = part.transitions.ordered
+        span = slice(end, end := end + len(own.group))
+        deviation[span] = own.deviation
+        pieces.append((span, own.group, part.transitions.reward))
+        if own.edges is not None:
+            edges.append(span.start + own.edges[:-1])
+        if part.rows is not None:
+            rows = np.arange(total, dtype=np.min_scalar_type(total)) if rows is None else rows
+            rows[span] = span.start + part.rows.astype(np.intp)
+        pending.append(replace(part.transitions, timeline=None))
         if sum(len(t.count) for t in pending[1:]) > max(PENDING_GROUPS, len(pending[0].count)):
             flush()
     flush()
-    group = np.empty(sum(map(len, groups)), np.min_scalar_type(len(pending[0].count)))
-    begin = 0
+    whole = pending[0]
+    group = np.empty(total, np.min_scalar_type(len(whole.count)))
     for new in maps:
-        old = groups.pop(0)
-        group[begin : begin + len(old)] = new.take(old)
-        begin += len(old)
-    return Part(pending[0], group, np.concatenate(firsts))
+        span, old, means = pieces.pop(0)
+        old = old.astype(np.intp)
+        group[span] = new.astype(group.dtype).take(old)
+        deviation[span] += (means - whole.reward.take(new)).astype(np.float32).take(old)
+    bounds = np.concatenate([*edges, [total]]) if edges else None
+    return Part(replace(whole, timeline=Timeline(group, deviation, bounds, own.stepped)), rows)
 
 
 def read_folder(files: Sequence[Path], reading: Reading) -> Part:
     """Read files one at a time. Each must hold whole trajectories."""
     import pandas as pd
 
-    sizes = [parquet_rows(file) for file in files]
+    total = sum(map(parquet_rows, files))
     identity = reading.roles["trajectory"] + reading.roles["step"]
     openings = []
 
-    def read(file: Path, first: int) -> Part:
+    def read(file: Path) -> Part:
         sheet = open_sheet(file, "", ())
         roles = split_features(sheet, assign_roles(sheet, reading.layout), reading.layout)
         if {r: set(h) for r, h in roles.items()} != {r: set(h) for r, h in reading.roles.items()}:
             columns = listing(sheet.table.column_names, 30)
             raise InputError(f"{file} has other columns than {files[0]}: {columns}.")
-        part = read_sheet(sheet, reading, Place(first, sum(sizes)))
+        part = read_sheet(sheet, reading, total)
         if reading.roles["trajectory"] and reading.roles["step"]:
             found = sheet.table.select(identity).take(part.firsts).to_pandas()
             keys = (found[reading.roles["trajectory"]], found)
             openings.append([pd.util.hash_pandas_object(k, index=False).to_numpy() for k in keys])
         return part
 
-    whole = _combine(map(read, files, np.cumsum([0, *sizes]).tolist()))
+    whole = _combine(map(read, files), total)
     # Files may number their trajectories alike. A second opening step marks a continued one.
     if openings and len({len(pd.unique(keys)) for keys in np.hstack(openings)}) > 1:
         raise InputError(

@@ -31,8 +31,10 @@ class Layout:
     dates: str | None = None
     posterior_uses_next_state: bool | None = None
     draws: Any = None
-    by_reward: bool = False
-    """For sensitivity bounds: group rows by their reward too, and ignore the confounder."""
+    ignores_confounder: bool = False
+    """Whether to leave the posterior, the draws and the proxies unread."""
+    keep_numbers: bool = False
+    """Whether numeric states stay numbers even if they take only a few values."""
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():

@@ -1,20 +1,22 @@
-"""The load stage: from a user's log to its tally."""
+"""The load stage: from a user's log to its transitions, in order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cope.core.arrays import Array, renumber, representatives
+from cope.core.arrays import Array, representatives
 from cope.core.criteria import Criterion
-from cope.core.tally import UNKNOWN, Tally
+from cope.core.transitions import UNKNOWN, Transitions
 from cope.errors import InputError
 from cope.logs import limits
 from cope.logs.features import split_features
+from cope.logs.few_values import as_labels
 from cope.logs.grouping import transition_groups, varies
 from cope.logs.labels import check_limit
 from cope.logs.large import read_folder, read_sheet
 from cope.logs.layout import Layout, assign_roles
+from cope.logs.order import Order
 from cope.logs.part import UNEVEN_POSTERIOR, Reading
 from cope.logs.sources import join_files, open_sheet, parts_of
 
@@ -23,16 +25,24 @@ from cope.logs.sources import join_files, open_sheet, parts_of
 class Log:
     """A loaded log."""
 
-    tally: Tally
-    group: Array
-    """The group of each row, in the order in which the user gave the rows."""
+    transitions: Transitions
+    rows: Array | None
+    """The user's row at each place of the timeline. None if they were in order."""
     roles: tuple[tuple[str, str], ...]
     """Each column's heading and role."""
-    trajectories: int
+
+    @property
+    def trajectories(self) -> int:
+        edges = self.transitions.ordered.edges
+        return 0 if edges is None else len(edges) - 1
+
+    def in_given_order(self, values: Array) -> Array:
+        """Values along the timeline, put in the order in which the user gave the rows."""
+        return Order(self.rows, None).unsort(values)
 
 
 def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) -> Log:
-    """Read, check and tally a log. A named `criterion` says what a last row means."""
+    """Read and check a log. A named `criterion` says what a last row means."""
     files = parts_of(source)
     sheet = open_sheet(files[0], "The log", layout.expected)
     roles = split_features(sheet, assign_roles(sheet, layout), layout)
@@ -51,41 +61,48 @@ def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) ->
     else:
         del sheet
         part = read_folder(files, reading)
-    tally = part.tally
-    check_size(tally, name)
+    transitions = part.transitions
+    check_size(transitions, name)
     if not (implied_ends or layout.ends or layout.outcome or roles["terminated"]):
-        _check_ends(tally, len(part.firsts), name)
-    if tally.is_confounded and not tally.is_continuous and layout.posterior_uses_next_state is None:
-        _check_posterior(tally, name)
-    block = renumber(tally.blocks.block, int(tally.blocks.block.max(initial=0)) + 1)[1]
-    tally = replace(tally, blocks=replace(tally.blocks, block=block))
-    return Log(tally, part.group, listed, len(part.firsts))
+        _check_ends(transitions, len(part.firsts), name)
+    if (
+        transitions.is_confounded
+        and not transitions.is_continuous
+        and layout.posterior_uses_next_state is None
+    ):
+        _check_posterior(transitions, name)
+    if not layout.keep_numbers:
+        transitions = as_labels(transitions)
+    return Log(transitions, part.rows, listed)
 
 
-def _check_ends(tally: Tally, trajectories: int, name: str) -> None:
+def _check_ends(transitions: Transitions, trajectories: int, name: str) -> None:
     """Ask if every trajectory stops in a state such as 'discharged', in which no one acts."""
-    final = (tally.next_state != UNKNOWN) & (tally.visits[tally.next_state] == 0)
-    if 5 <= trajectories <= tally.count[final].sum():
+    final = (transitions.next_state != UNKNOWN) & (transitions.visits[transitions.next_state] == 0)
+    if 5 <= trajectories <= transitions.count[final].sum():
+        example = transitions.labels.describe(transitions.next_state[final][0])
         raise InputError(
             f"In {name}, every trajectory stops in a state that has no rows of its own, such as "
-            f"{tally.labels.describe(tally.next_state[final][0])}. Pass --ends terminal if they "
+            f"{example}. Pass --ends terminal if they "
             "ended there, or --ends cut if recording merely stopped (ends= in Python)."
         )
 
 
-def _check_posterior(tally: Tally, name: str) -> None:
+def _check_posterior(transitions: Transitions, name: str) -> None:
     """Each part was checked alone, but parts can disagree."""
-    triple, size = transition_groups(tally)
+    triple, size = transition_groups(transitions)
     if size < len(triple):
         one = representatives(triple, size)
-        differs = np.any([varies(column, triple, one) for column in tally.posterior.T], axis=0)
-        if (differs & (tally.next_state != UNKNOWN)).any():
+        differs = np.any(
+            [varies(column, triple, one) for column in transitions.posterior.T], axis=0
+        )
+        if (differs & (transitions.next_state != UNKNOWN)).any():
             raise InputError(f"{name}: {UNEVEN_POSTERIOR}")
 
 
-def check_size(tally: Tally, name: str) -> None:
+def check_size(transitions: Transitions, name: str) -> None:
     """Refuse a problem whose tables would not fit."""
-    states, actions, values = tally.shape
+    states, actions, values = transitions.shape
     check_limit(states, limits.STATES, "states", name)
     check_limit(actions, limits.ACTIONS, "actions", name)
     pairs = "pairs of an action and a confounder value"

@@ -1,4 +1,4 @@
-"""Add up the tallies of a log's parts."""
+"""Add up the groups of a log's parts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,24 +7,21 @@ from typing import Any
 import numpy as np
 
 from cope.core.arrays import Array, representatives, sum_by
-from cope.core.tally import Blocks, Labels, Tally
-from cope.logs.grouping import add_blocks, refine, transition_groups, varies
+from cope.core.transitions import Labels, Transitions
+from cope.logs.grouping import refine, transition_groups, varies
 from cope.logs.labels import positions, vocabulary
 from cope.logs.relabel import relabel
 
-MOST_BLOCK_ENTRIES = 1 << 21
-LEAST_BLOCKS = 32
 
-
-def merge(tallies: Sequence[Tally]) -> tuple[Tally, list[Array]]:
-    """One tally, and for each part the new number of each of its groups."""
-    tallies = _share_labels(tallies)
-    offsets = np.cumsum([0, *(len(tally.count) for tally in tallies)])
+def merge(parts: Sequence[Transitions]) -> tuple[Transitions, list[Array]]:
+    """All groups, without a timeline; and for each part the new number of each of its own."""
+    parts = _share_labels(parts)
+    offsets = np.cumsum([0, *(len(transitions.count) for transitions in parts)])
     per_group: dict[str, Any] = {
-        name: np.concatenate([getattr(tally, name) for tally in tallies])
-        for name in tallies[0].per_group
+        name: np.concatenate([getattr(transitions, name) for transitions in parts])
+        for name in parts[0].per_group
     }
-    stacked = replace(tallies[0], **per_group)
+    stacked = replace(parts[0], **per_group)
     group, size = transition_groups(stacked)
     one = representatives(group, size)
     details = [column for table in stacked.details for column in table.T]
@@ -35,7 +32,7 @@ def merge(tallies: Sequence[Tally]) -> tuple[Tally, list[Array]]:
     count, anchor = sum_by(group, stacked.count, size), stacked.reward[one]
     reward = anchor + sum_by(group, stacked.count * (stacked.reward - anchor[group]), size) / count
     moved = stacked.reward - reward[group]
-    extremes = np.array([tally.extremes for tally in tallies])
+    extremes = np.array([transitions.extremes for transitions in parts])
     maps = np.split(group.astype(np.int32), offsets[1:-1])
     per_group = {name: values[one] for name, values in per_group.items()}
     merged = replace(
@@ -45,41 +42,15 @@ def merge(tallies: Sequence[Tally]) -> tuple[Tally, list[Array]]:
         reward=reward,
         scatter=sum_by(group, stacked.scatter + stacked.count * moved**2, size),
         extremes=np.stack([extremes[..., 0].min(axis=0), extremes[..., 1].max(axis=0)], axis=1),
-        powers=_merge_powers(tallies, stacked.mean_reward),
-        blocks=_merge_blocks(tallies, offsets, group, moved),
-        successions=np.concatenate([m[t.successions] for m, t in zip(maps, tallies, strict=True)]),
+        timeline=None,
     )
     return merged, maps
 
 
-def _merge_powers(tallies: Sequence[Tally], mean: float) -> Array:
-    """Move each part's central moments to the common mean, by the binomial theorem."""
-    n, d = np.array([(tally.rows, tally.mean_reward - mean) for tally in tallies]).T
-    two, three, four = np.array([tally.powers for tally in tallies]).T
-    moved = (
-        two + n * d**2,
-        three + 3 * two * d + n * d**3,
-        four + 4 * three * d + 6 * two * d**2 + n * d**4,
-    )
-    return np.asarray(np.sum(moved, axis=1))
-
-
-def _merge_blocks(tallies: Sequence[Tally], offsets: Array, group: Array, moved: Array) -> Blocks:
-    block, old, count, excess = (
-        np.concatenate([getattr(tally.blocks, name) for tally in tallies])
-        for name in ("block", "group", "count", "excess")
-    )
-    old = old + np.repeat(offsets[:-1], [len(tally.blocks.block) for tally in tallies])
-    size = int(group.max()) + 1
-    if len(block) > MOST_BLOCK_ENTRIES:  # Coarser blocks keep the memory bounded.
-        block = block % max(LEAST_BLOCKS, MOST_BLOCK_ENTRIES // size)
-    return add_blocks(block, group[old], size, count, excess + count * moved[old])
-
-
-def _share_labels(tallies: Sequence[Tally]) -> Sequence[Tally]:
-    own = [tally.labels for tally in tallies]
+def _share_labels(parts: Sequence[Transitions]) -> Sequence[Transitions]:
+    own = [transitions.labels for transitions in parts]
     if all(labels == own[0] for labels in own):
-        return tallies
+        return parts
     columns = [
         vocabulary(state[place] for labels in own for state in labels.states)
         for place in range(len(own[0].state_columns))
@@ -102,21 +73,24 @@ def _share_labels(tallies: Sequence[Tally]) -> Sequence[Tally]:
     states = np.split(places, np.cumsum([len(labels.states) for labels in own])[:-1])
     return [
         relabel(
-            _recoded(tally, shared), shared, place, positions(tally.labels.actions, shared.actions)
+            _recoded(transitions, shared),
+            shared,
+            place,
+            positions(transitions.labels.actions, shared.actions),
         )
-        for tally, place in zip(tallies, states, strict=True)
+        for transitions, place in zip(parts, states, strict=True)
     ]
 
 
-def _recoded(tally: Tally, shared: Labels) -> Tally:
-    """The tally with its proxies' categories numbered as in `shared`."""
-    if tally.readings is None:
-        return tally
-    readings = tally.readings.copy()
+def _recoded(transitions: Transitions, shared: Labels) -> Transitions:
+    """The transitions with their proxies' categories numbered as in `shared`."""
+    if transitions.readings is None:
+        return transitions
+    readings = transitions.readings.copy()
     for column, own, levels in zip(
-        readings.T, tally.labels.readings, shared.readings, strict=False
+        readings.T, transitions.labels.readings, shared.readings, strict=False
     ):
         if own and levels:
             seen = ~np.isnan(column)
             column[seen] = positions(own, levels)[column[seen].astype(int)]
-    return replace(tally, readings=readings)
+    return replace(transitions, readings=readings)

@@ -40,7 +40,7 @@ def has_blank(column: pa.ChunkedArray) -> bool:
 def numbers(sheet: Sheet, heading: str, *, blanks: bool = False) -> Array:
     """The column as finite floats. Blanks are NaN if allowed, and an error if not."""
     values = try_numbers(sheet, heading)
-    if not np.isfinite(values.sum()):
+    if not np.isfinite(values).all():
         bad = ~np.isfinite(values)
         if blanks:
             bad &= ~is_blank(sheet.table[heading])

@@ -1,14 +1,14 @@
-"""Tally one table of whole trajectories: all of a small log, or a part of a large one."""
+"""Read one table of whole trajectories: all of a small log, or a part of a large one."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cope.core.arrays import Array, representatives
-from cope.core.tally import UNKNOWN, Label, Tally
+from cope.core.transitions import UNKNOWN, Label, Transitions
 from cope.errors import InputError, listing
 from cope.logs.features import read_draws
-from cope.logs.grouping import Place, refine, tally_groups, transition_groups, varies
+from cope.logs.grouping import grouped, refine, transition_groups, varies
 from cope.logs.labels import loose_key, tidy_label
 from cope.logs.layout import Layout, Roles, suffix
 from cope.logs.numbers import distributions, numbers
@@ -24,24 +24,18 @@ UNEVEN_POSTERIOR = (
 )
 
 
-EXACT_REWARDS = 1 << 17
-
-
-def _reward_bands(reward: Array) -> Array:
-    """The rewards; on a long log, rounded to a power of two near a 32nd of their deviation."""
-    if len(reward) <= EXACT_REWARDS or not reward.std():
-        return reward
-    width = 2 ** np.floor(np.log2(reward.std() / 32))
-    return np.asarray(np.round(reward / width) * width)
-
-
 @dataclass(frozen=True, eq=False)
 class Part:
-    tally: Tally
-    group: Array
-    """The group of each row, in the table's order."""
-    firsts: Array
-    """The table's row that opens each trajectory."""
+    transitions: Transitions
+    rows: Array | None
+    """The table's row at each place of the timeline. None if the table is in order."""
+
+    @property
+    def firsts(self) -> Array:
+        """The table's row that opens each trajectory."""
+        edges = self.transitions.ordered.edges
+        places = np.zeros(0, np.intp) if edges is None else edges[:-1]
+        return places if self.rows is None else self.rows.take(places)
 
 
 @dataclass(frozen=True)
@@ -56,33 +50,35 @@ class Reading:
     def is_continuous(self) -> bool:
         return bool(self.roles["feature"] or self.roles["draw"]) or self.layout.draws is not None
 
-    def part(self, sheet: Sheet, place: Place) -> Part:
+    def part(self, sheet: Sheet, total: int) -> Part:
+        """Read a table that is part of a log of `total` rows."""
         roles, layout = self.roles, self.layout
         order = find_order(sheet, roles, layout.dates)
-        steps = read_steps(sheet, roles, order, layout, self.implied_ends, place.total)
+        steps = read_steps(sheet, roles, order, layout, self.implied_ends, total)
         chances = {name: numbers(sheet, name) for name in roles["posterior"] + roles["target"]}
         readings, categories = read_proxies(sheet, roles)
-        readings = (
-            [_reward_bands(steps.reward)] if layout.by_reward else [*map(order.sort, readings)]
-        )
+        readings = [*map(order.sort, readings)]
         group, one, uneven = self._groups(steps, order, chances, readings)
 
-        tally = tally_groups(steps, group, one, order.edges, place)
-        tally = self._with_probabilities(tally, sheet, chances, order.row(one))
+        transitions = grouped(steps, order, group, one)
+        transitions = self._with_probabilities(transitions, sheet, chances, order.row(one))
         if readings:
             proxies = tuple(roles["proxy"] + roles["numeric_proxy"])
-            labels = replace(tally.labels, proxies=proxies, readings=categories)
-            tally = replace(tally, labels=labels, readings=np.stack([r[one] for r in readings], 1))
+            labels = replace(transitions.labels, proxies=proxies, readings=categories)
+            transitions = replace(
+                transitions, labels=labels, readings=np.stack([r[one] for r in readings], 1)
+            )
         if (draws := read_draws(sheet, roles["draw"], layout.draws)) is not None:
-            tally = replace(tally, draws=order.sort(draws))
-        if tally.is_confounded:
-            tally = replace(tally, uses_next_state=layout.posterior_uses_next_state is not False)
+            transitions = replace(transitions, draws=order.sort(draws))
+        if transitions.is_confounded:
+            transitions = replace(
+                transitions, uses_next_state=layout.posterior_uses_next_state is not False
+            )
         for heading in roles["posterior"] if layout.posterior_uses_next_state is None else ():
             if heading in uneven:
                 differs = uneven[heading] & (steps.next_state != UNKNOWN)
                 sheet.refuse(heading, order.unsort(differs), UNEVEN_POSTERIOR)
-        firsts = np.zeros(0, np.intp) if order.edges is None else order.row(order.edges[:-1])
-        return Part(tally, order.unsort(group.astype(np.min_scalar_type(len(one)))), firsts)
+        return Part(transitions, order.rows)
 
     def _groups(
         self, steps: Steps, order: Order, chances: dict[str, Array], readings: list[Array]
@@ -103,19 +99,19 @@ class Reading:
         return group, one, uneven
 
     def _with_probabilities(
-        self, tally: Tally, sheet: Sheet, chances: dict[str, Array], rows: Array
-    ) -> Tally:
+        self, transitions: Transitions, sheet: Sheet, chances: dict[str, Array], rows: Array
+    ) -> Transitions:
         def table(role: str) -> Array:
             headings = self.roles[role]
             return distributions(sheet, headings, [chances[name] for name in headings], rows)
 
         if self.roles["posterior"]:
-            labels = replace(tally.labels, confounders=self.names(sheet, "posterior"))
-            tally = replace(tally, labels=labels, posterior=table("posterior"))
+            labels = replace(transitions.labels, confounders=self.names(sheet, "posterior"))
+            transitions = replace(transitions, labels=labels, posterior=table("posterior"))
         if self.roles["target"]:
-            labels = replace(tally.labels, targets=self.names(sheet, "target"))
-            tally = replace(tally, labels=labels, target=table("target"))
-        return tally
+            labels = replace(transitions.labels, targets=self.names(sheet, "target"))
+            transitions = replace(transitions, labels=labels, target=table("target"))
+        return transitions
 
     def names(self, sheet: Sheet, role: str) -> tuple[Label, ...]:
         """The labels that end the headings of a role."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cope.core.arrays import Array
-from cope.core.tally import UNKNOWN, Label
+from cope.core.transitions import UNKNOWN, Label
 from cope.logs.labels import encode, label_key, positions, vocabulary
 from cope.logs.layout import Roles
 from cope.logs.numbers import NO, YES, numbers

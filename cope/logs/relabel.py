@@ -1,19 +1,19 @@
-"""Renumber a tally's states and actions within a larger vocabulary."""
+"""Renumber a log's states and actions within a larger vocabulary."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from cope.core.arrays import Array
-from cope.core.tally import UNKNOWN, Labels, Tally
+from cope.core.transitions import UNKNOWN, Labels, Transitions
 
 
-def relabel(tally: Tally, labels: Labels, states: Array, actions: Array) -> Tally:
-    """`states` and `actions` give the place in `labels` of each of the tally's own."""
+def relabel(transitions: Transitions, labels: Labels, states: Array, actions: Array) -> Transitions:
+    """`states` and `actions` give the place in `labels` of each of the log's own."""
     return replace(
-        tally,
+        transitions,
         labels=labels,
-        state=states[tally.state],
-        action=actions[tally.action],
-        next_state=np.append(states, UNKNOWN)[tally.next_state],
+        state=states[transitions.state],
+        action=actions[transitions.action],
+        next_state=np.append(states, UNKNOWN)[transitions.next_state],
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cope.core.arrays import Array, representatives
-from cope.core.tally import UNKNOWN, Label, Labels
+from cope.core.transitions import UNKNOWN, Label, Labels
 from cope.errors import InputError
 from cope.logs import limits
 from cope.logs.features import read_features
@@ -26,8 +26,6 @@ class Steps:
     next_state: Array
     terminated: Array
     reward: Array
-    linked: Array
-    """Whether the following row continues this row's episode."""
     openings: Array
     """The rows that open an episode."""
     features: Array | None = None
@@ -58,13 +56,16 @@ def read_steps(
                 "trajectory. Pass --outcome final if that is one outcome per trajectory, or "
                 "--outcome step if every row earns it (outcome= in Python)."
             )
+    if max(-reward.min(), reward.max()) > limits.REWARD:
+        problem = f"the reward {{}} is past the limit of ±{limits.REWARD:g}. Correct or rescale it."
+        sheet.refuse(roles["reward"][0], order.unsort(np.abs(reward) > limits.REWARD), problem)
     features: tuple[Array, ...] = ()
     if roles["feature"]:
         features = read_features(sheet, roles, order, linked)
         next_state = np.where(np.isnan(features[1]).any(axis=1), UNKNOWN, next_state)
     labels = Labels(tuple(roles["state"]), states, actions, features=tuple(roles["feature"]))
     action = order.sort(action)
-    return Steps(labels, state, action, next_state, terminated, reward, linked, openings, *features)
+    return Steps(labels, state, action, next_state, terminated, reward, openings, *features)
 
 
 def _describes_trajectories(values: Array, order: Order) -> bool:

@@ -2,28 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cope.core.arrays import dots
 from cope.core.criteria import Criterion
+from cope.core.memory import remembered
 from cope.core.stages import (
     Confidence,
+    Estimand,
     Estimate,
     Estimator,
     Gram,
     Penalty,
-    Question,
     Ratio,
     RatioMethod,
 )
-from cope.core.tally import Tally, per_log
 from cope.core.threads import one_thread
+from cope.core.transitions import Transitions
 from cope.errors import InputError
 from cope.logs.load import Log
-from cope.logs.row_policies import resolve_policy
+from cope.policies.resolve import resolve_policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,28 +34,32 @@ class Fit:
     estimate: Estimate
 
 
-Stages = Callable[[Tally, Estimator, Question, Confidence, Penalty], Fit]
+Stages = Callable[[Transitions, Estimator, Estimand, Confidence, Penalty], Fit]
 
 
 def run_stages(
-    tally: Tally, estimator: Estimator, question: Question, confidence: Confidence, C: Penalty
+    transitions: Transitions,
+    estimator: Estimator,
+    estimand: Estimand,
+    confidence: Confidence,
+    C: Penalty,
 ) -> Fit:
     """ratio → gram → solve, in this process. Estimators share equal ratios."""
     with one_thread():
-        ratio = _ratio(tally, estimator.ratio, question)
-        gram = estimator.features.gram(tally, question, ratio, confidence)
-        return Fit(ratio, gram, estimator.solver.solve(tally, gram, C))
+        ratio = _ratio(transitions, estimator.ratio, estimand)
+        gram = estimator.features.gram(transitions, estimand, ratio, confidence)
+        return Fit(ratio, gram, estimator.solver.solve(transitions, gram, C))
 
 
-def _ratio(tally: Tally, method: RatioMethod, question: Question) -> Ratio:
-    known = _ratios(tally).setdefault(question, [])
+def _ratio(transitions: Transitions, method: RatioMethod, estimand: Estimand) -> Ratio:
+    known = _ratios(transitions).setdefault(estimand, [])
     if not any(method == used for used, _ in known):
-        known.append((method, method.ratio(tally, question)))
+        known.append((method, method.ratio(transitions, estimand)))
     return next(ratio for used, ratio in known if method == used)
 
 
-@per_log
-def _ratios(tally: Tally) -> dict[Question, list[tuple[RatioMethod, Ratio]]]:
+@remembered
+def _ratios(transitions: Transitions) -> dict[Estimand, list[tuple[RatioMethod, Ratio]]]:
     return {}
 
 
@@ -68,8 +71,6 @@ class Analysis:
     """The criterion, if the user named one."""
     confidence: Confidence
     C: Penalty
-    reread: Callable[[], Log] = field(repr=False)
-    """Loads the log again, with rows grouped by their reward too."""
     names_classes: bool = False
     """Whether the user has seen the latent model, and so knows which class is which."""
     behavior: Any = None
@@ -77,48 +78,30 @@ class Analysis:
     stages: Stages = field(default=run_stages, repr=False)
 
     @property
-    def tally(self) -> Tally:
-        return self.log.tally
+    def transitions(self) -> Transitions:
+        return self.log.transitions
 
     @property
     def criterion(self) -> Criterion:
-        return self.named or Criterion("episode" if self.tally.terminated.any() else "average")
+        return self.named or Criterion(
+            "episode" if self.transitions.terminated.any() else "average"
+        )
 
-    @cached_property
-    def by_reward(self) -> Tally:
-        return self.reread().tally
-
-    def question(self, policy: Any, name: str) -> Question:
-        target = resolve_policy(policy, self.tally, name, dict(self.log.roles))
-        if self.tally.model and not self.names_classes and _sees_confounder(target):
+    def estimand(self, policy: Any, name: str) -> Estimand:
+        target = resolve_policy(policy, self.transitions, name, dict(self.log.roles))
+        if self.transitions.model and not self.names_classes and _sees_confounder(target):
             raise InputError(
                 f"{name} depends on the confounder, whose fitted classes have arbitrary numbers. "
                 "Fit the model first to see which is which, and pass it as latent= (--latent)."
             )
-        return Question(target, self.criterion, self._behavior)
+        return Estimand(target, self.criterion, self.behavior)
 
-    def fit(self, question: Question, estimator: Estimator | None = None) -> Fit:
+    def fit(self, estimand: Estimand, estimator: Estimator | None = None) -> Fit:
         """Fit the chosen estimator, or a baseline at its own default C."""
         C = "auto" if estimator else self.C
-        chosen = (estimator or self.estimator).for_problem(self.tally.is_continuous)
-        return self.stages(self.tally, chosen, question, self.confidence, C)
-
-    @cached_property
-    def _behavior(self) -> Any:
-        if self.behavior is None:
-            return None
-        tally = self.tally
-        table = resolve_policy(self.behavior, tally, "The behaviour policy", dict(self.log.roles))
-        if not isinstance(table, np.ndarray):
-            return table
-        impossible = dots(tally.posterior, tally.at_cell(table)) <= 0
-        if impossible.any():
-            group = np.argmax(impossible)
-            raise InputError(
-                f"The behaviour policy never takes {tally.labels.actions[tally.action[group]]!r} "
-                f"in the state {tally.labels.describe(tally.state[group])}, but the log does."
-            )
-        return table
+        return self.stages(
+            self.transitions, estimator or self.estimator, estimand, self.confidence, C
+        )
 
 
 def _sees_confounder(target: Any) -> bool:

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cope.bounds.curve import DEFAULT_ODDS, MOST_ODDS, Bounds, check_odds
+from cope.bounds.rows import by_reward
 from cope.core.arrays import Array
 from cope.core.threads import one_thread
+from cope.core.transitions import without_confounder
 from cope.errors import InputError
+from cope.policies.by_row import RowPolicy, table_of
 from cope.results.analysis import Analysis
 
 if TYPE_CHECKING:
@@ -29,21 +32,27 @@ def refuse_confounded_target(name: str = "The policy") -> InputError:
 
 
 def bounds_dataset(
-    analysis: Analysis, targets: Sequence[Array], odds: Sequence[float] | float | None = None
+    analysis: Analysis,
+    targets: Sequence[Array | RowPolicy],
+    odds: Sequence[float] | float | None = None,
 ) -> "xr.Dataset":
     """Bounds on one target's value, or on the first of two minus the second."""
     import xarray as xr
 
-    if analysis.tally.is_continuous:
+    if analysis.transitions.features is not None:
         raise InputError(
             "Sensitivity bounds need discrete states. Group numeric columns into bands."
         )
-    if any(np.ptp(target, axis=2).max() > 1e-12 for target in targets):
+    plain = without_confounder(analysis.transitions)
+    if any(not isinstance(target, np.ndarray) and target.sees_confounder for target in targets):
+        raise refuse_confounded_target()
+    targets = [t if isinstance(t, np.ndarray) else table_of(t, plain) for t in targets]
+    if any(np.ptp(np.asarray(target), axis=2).max() > 1e-12 for target in targets):
         raise refuse_confounded_target()
     values = check_odds(DEFAULT_ODDS if odds is None else odds)
-    blind = [target[:, :, :1] for target in targets]
+    tables = [np.asarray(target)[:, :, :1] for target in targets]
     with one_thread():
-        bounds = Bounds.of(analysis.by_reward, blind, analysis.criterion, analysis.confidence)
+        bounds = Bounds.of(by_reward(plain), tables, analysis.criterion, analysis.confidence)
         curves = bounds.curve(values)
         tipping = {"tipping_odds": bounds.tipping_odds()} if len(targets) == 2 else {}
     dataset = xr.Dataset(

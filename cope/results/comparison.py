@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cope.balancing.balanced import IntervalGram
 from cope.core.stages import Interval
 from cope.errors import unknown
-from cope.estimators import LOGGED
+from cope.estimators.balanced import BalancedEstimate
+from cope.estimators.catalog import LOGGED
+from cope.inference.interval import Errors, spanning
+from cope.inference.simultaneous import pairwise_level
 from cope.results.analysis import Analysis
 from cope.results.bounds import bounds_dataset
 from cope.results.result import Result, plain
@@ -56,9 +58,9 @@ class Comparison:
     @cached_property
     def logged(self) -> Result:
         """The policy that made the log, valued by its own returns."""
-        question = next(iter(self.results.values())).question
+        estimand = next(iter(self.results.values())).estimand
         analysis = replace(self.analysis, estimator=LOGGED, C="auto")
-        return Result(LOGGED_NAME, analysis, question, analysis.fit(question))
+        return Result(LOGGED_NAME, analysis, estimand, analysis.fit(estimand))
 
     @property
     def names(self) -> list[str]:
@@ -69,14 +71,24 @@ class Comparison:
             raise unknown("policy", name, self.names)
         return self.results.get(name) or self.logged
 
+    @cached_property
+    def pairwise_level(self) -> float:
+        """The level of each difference's interval, at which all hold together at the one asked."""
+        estimates = [_errors(self[name]) for name in self.names]
+        firsts = [readings[0] for readings in estimates if readings]
+        return pairwise_level(firsts, self.analysis.transitions, self.analysis.confidence.level)
+
     def difference(self, policy: str, against: str) -> Difference:
         """A paired difference: errors that the two estimates share cancel."""
         first, second = self[policy], self[against]
         value, interval = first.value - second.value, Interval()
         withheld = [c.text for c in first.concerns + second.concerns if c.withholds_verdict]
-        one, other = first.fit.gram, second.fit.gram
-        if isinstance(one, IntervalGram) and isinstance(other, IntervalGram):
-            interval = (one.terms - other.terms).interval(self.analysis.tally, first.level)
+        one, other = _errors(first), _errors(second)
+        if one and other:
+            # The logging policy's own returns have one reading, which stands beside each other's.
+            count = max(len(one), len(other))
+            readings = [one[k % len(one)] - other[k % len(other)] for k in range(count)]
+            interval = spanning(readings, self.analysis.transitions, self.pairwise_level)
             lower, upper = min(interval.lower, value), max(interval.upper, value)
         else:
             withheld.append(f"The {self.analysis.estimator.name} estimator has no interval.")
@@ -96,7 +108,7 @@ class Comparison:
         names = [policy] if against is None else [policy, against]
         for name in set(names) - set(self.results):
             raise unknown("policy", name, self.results)
-        return bounds_dataset(self.analysis, [self[name].question.target for name in names], odds)
+        return bounds_dataset(self.analysis, [self[name].estimand.target for name in names], odds)
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -114,7 +126,7 @@ class Comparison:
         return {
             "criterion": logged.criterion,
             "level": logged.level,
-            "rows": int(self.analysis.tally.rows),
+            "rows": int(self.analysis.transitions.rows),
             "policies": {name: result.to_dict() for name, result in self.results.items()},
             "logged": plain({"value": logged.value, "lower": logged.lower, "upper": logged.upper}),
             "differences": [difference.to_dict() for difference in self.differences],
@@ -156,3 +168,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(map(repr, self.results))}>"
+
+
+def _errors(result: Result) -> tuple[Errors, ...]:
+    estimate = result.fit.estimate
+    return estimate.errors if isinstance(estimate, BalancedEstimate) else ()

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cope.balancing.balanced import IntervalGram
-from cope.balancing.moments import target_moments
-from cope.continuous.transitions import FeatureRatio
+from cope.confounders.prior import choices, site_posterior
 from cope.core.arrays import Array, divide, normalise
-from cope.core.tally import Tally
+from cope.core.transitions import Transitions
+from cope.policies.by_row import averaged_over_confounder, row_policy
 from cope.results.style import COLOURS, literal, log_scale, panels
+from cope.states.one_hot import OneHot
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -92,11 +92,9 @@ def _forest(axes: Axes, lines: Sequence[Line], highlighted: int) -> None:
 
 
 def _support(left: Axes, right: Axes, result: "Result") -> None:
-    gram, weights = result.fit.gram, result.fit.estimate.weights
-    if isinstance(gram, IntervalGram):  # The kernel's own weights skip what it finds irrelevant.
-        weights = gram.terms.influence.slope * result.analysis.tally.rows
-    if isinstance(result.fit.ratio, FeatureRatio) or result.analysis.tally.is_continuous:
-        _weight_histogram(left, result.analysis.tally, result.fit.ratio.weights)
+    weights, transitions = result.fit.estimate.weights, result.analysis.transitions
+    if transitions.is_continuous or len(result.fit.ratio.d) != transitions.shape[0]:
+        _weight_histogram(left, result.analysis.transitions, result.fit.ratio.weights)
         _balance(right, *_feature_means(result, weights))
         right.set(title="Balance", xlabel="Mean, in the log's standard deviations")
     else:
@@ -106,13 +104,13 @@ def _support(left: Axes, right: Axes, result: "Result") -> None:
         right.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _weight_histogram(axes: Axes, tally: Tally, weights: Array) -> None:
-    relative = weights / np.average(weights, weights=tally.count)
+def _weight_histogram(axes: Axes, transitions: Transitions, weights: Array) -> None:
+    relative = weights / np.average(weights, weights=transitions.count)
     axes.hist(
         relative,
         40,
         range=(relative.min() - 0.1, relative.max() + 0.1),
-        weights=tally.count,
+        weights=transitions.count,
         color=BLUE,
     )
     axes.axvline(1, color=GREY, linewidth=1)
@@ -122,33 +120,40 @@ def _weight_histogram(axes: Axes, tally: Tally, weights: Array) -> None:
 
 def _feature_means(result: "Result", weights: Array) -> tuple[list[str], Array, Array, Array]:
     """Each action's share and each feature's mean: logged, weighted, and under the policy."""
-    tally, ratio = result.analysis.tally, result.fit.ratio
-    features = np.zeros((len(weights), 0)) if tally.features is None else tally.features
-    taken = np.eye(tally.shape[1])[tally.action]
-    chosen = ratio.choices[:, :, 0] if isinstance(ratio, FeatureRatio) else taken
+    transitions, ratio = result.analysis.transitions, result.fit.ratio
+    features = np.zeros((len(weights), 0)) if transitions.features is None else transitions.features
+    taken = np.eye(transitions.shape[1])[transitions.action]
+    policy = averaged_over_confounder(row_policy(result.estimand.target), transitions)
+    chosen = taken if result.estimator == "logged" else policy.at(transitions, 0)
+    d = ratio.d if len(ratio.d) == len(weights) else ratio.d[transitions.state]
     logged = np.hstack([taken, features])
     before, after, wanted = (
-        np.average(table, axis=0, weights=tally.count * weight)
+        np.average(table, axis=0, weights=transitions.count * weight)
         for table, weight in (
             (logged, 1),
             (logged, weights),
-            (np.hstack([chosen, features]), ratio.d),
+            (np.hstack([chosen, features]), d),
         )
     )
-    names = [*(f"action {action}" for action in tally.labels.actions), *tally.labels.features]
+    names = [
+        *(f"action {action}" for action in transitions.labels.actions),
+        *transitions.labels.features,
+    ]
     spread = logged.std(axis=0)
     return names, 0 * before, divide(after - before, spread), divide(wanted - before, spread)
 
 
 def _wanted(result: "Result") -> Array:
     """[s, a, u]: the share of the target's steps."""
-    mass = target_moments(result.analysis.tally, result.question.target, result.fit.ratio.d)
+    features = OneHot.of(result.analysis.transitions)
+    chosen = choices(features, result.estimand.target, site_posterior(features))
+    mass = (result.fit.ratio.d * features.site_rows)[:, None, None] * chosen
     return normalise(mass.clip(0), axis=(0, 1, 2))
 
 
 def _overlap(axes: Axes, result: "Result") -> None:
-    tally = result.analysis.tally
-    rows, wanted = tally.support.sum(axis=2), _wanted(result).sum(axis=2)
+    transitions = result.analysis.transitions
+    rows, wanted = transitions.support.sum(axis=2), _wanted(result).sum(axis=2)
     taken = wanted > 1e-7
     for shown, x, colour, label in (
         (taken & (rows > 0), rows, BLUE, "a state and action"),
@@ -158,7 +163,9 @@ def _overlap(axes: Axes, result: "Result") -> None:
             size = 24 if taken.sum() < 200 else 6
             axes.scatter(x[shown], wanted[shown], size, colour, alpha=0.6, label=label, lw=0)
     ends = np.array([wanted[taken].min(), wanted.max()])
-    axes.plot(ends * tally.rows, ends, color=GREY, linewidth=1, label="as often as in the log")
+    axes.plot(
+        ends * transitions.rows, ends, color=GREY, linewidth=1, label="as often as in the log"
+    )
     axes.set(title="Overlap", xlabel="Rows in the log", ylabel="Share of the policy's steps")
     log_scale(axes, "x")
     log_scale(axes, "y")
@@ -169,16 +176,17 @@ def _overlap(axes: Axes, result: "Result") -> None:
 
 def _action_shares(result: "Result", weights: Array) -> tuple[list[str], Array, Array, Array]:
     """The share of each action and confounder value: logged, weighted, and under the policy."""
-    tally = result.analysis.tally
-    weighted = tally.by_cell(weights[:, None] * tally.expected)
+    transitions = result.analysis.transitions
+    weighted = transitions.by_cell(weights[:, None] * transitions.expected)
     before, after, wanted = (
-        normalise(mass.sum(axis=0).ravel()) for mass in (tally.support, weighted, _wanted(result))
+        normalise(mass.sum(axis=0).ravel())
+        for mass in (transitions.support, weighted, _wanted(result))
     )
     names = [
         (action if isinstance(action, str) else f"action {action}")
-        + f", U = {value}" * tally.is_confounded
-        for action in tally.labels.actions
-        for value in tally.labels.confounders
+        + f", U = {value}" * transitions.is_confounded
+        for action in transitions.labels.actions
+        for value in transitions.labels.confounders
     ]
     return names, before, after, wanted
 

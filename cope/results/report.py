@@ -39,8 +39,8 @@ def write_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
 
 def _sensitivity(comparison: Comparison) -> dict[str, Any] | None:
     """Bounds against Γ, for a discrete log with nothing to adjust by."""
-    tally = comparison.analysis.tally
-    if tally.is_confounded or tally.is_continuous:
+    transitions = comparison.analysis.transitions
+    if transitions.is_confounded or transitions.is_continuous:
         return None
     curves = {name: comparison.sensitivity(name) for name in comparison.results}
     pairs = [(d.policy, d.against) for d in comparison.differences if d.against in curves]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cope.confounders.latent.model import LatentModel
 from cope.core.arrays import Array
-from cope.core.stages import Concern, Estimate, Interval, Question
+from cope.core.stages import Concern, Estimand, Estimate, Interval
 from cope.errors import InputError
-from cope.estimators import find_estimator
-from cope.latent.model import LatentModel
+from cope.estimators.catalog import find_estimator
 from cope.results.analysis import Analysis, Fit
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Result:
 
     name: str
     analysis: Analysis
-    question: Question
+    estimand: Estimand
     fit: Fit
 
     @property
@@ -58,7 +58,7 @@ class Result:
 
     @property
     def bias_bound(self) -> float:
-        """The most that the confounding left after balancing can move the interval's centre."""
+        """The most that the confounding left after balancing can move the estimate."""
         return self.interval.bias_bound
 
     @property
@@ -81,7 +81,7 @@ class Result:
     @property
     def latent(self) -> LatentModel | None:
         """The model that gave the posterior, if the log has proxies."""
-        model: LatentModel | None = self.analysis.tally.model
+        model: LatentModel | None = self.analysis.transitions.model
         return model
 
     @property
@@ -92,7 +92,11 @@ class Result:
     @cached_property
     def weights(self) -> Array:
         """One weight per row of the log, in its order, with mean(weights × rewards) the value."""
-        return self.fit.estimate.weights.take(self.analysis.log.group)
+        estimate, timeline = self.fit.estimate, self.analysis.transitions.ordered
+        weights = estimate.weights.take(timeline.group)
+        if estimate.tilt:
+            weights += estimate.tilt * timeline.deviation.astype(float)
+        return self.analysis.log.in_given_order(weights)
 
     @property
     def diagnostics(self) -> dict[str, float]:
@@ -109,15 +113,17 @@ class Result:
     @cached_property
     def baselines(self) -> dict[str, Estimate]:
         """What simpler estimators say. They are computed when first asked for."""
-        tally, found = self.analysis.tally, {}
-        skipped = {self.estimator, *(() if tally.is_confounded else ("unadjusted",))}
-        too_large = tally.shape[0] > MOST_GMM_STATES or len(tally.count) > MOST_GMM_GROUPS
-        if self.criterion != "average" or not tally.uses_next_state or too_large:
+        transitions, found = self.analysis.transitions, {}
+        skipped = {self.estimator, *(() if transitions.is_confounded else ("unadjusted",))}
+        too_large = (
+            transitions.shape[0] > MOST_GMM_STATES or len(transitions.count) > MOST_GMM_GROUPS
+        )
+        if self.criterion != "average" or not transitions.uses_next_state or too_large:
             skipped.update(GMM_BASELINES)
         for name in BASELINES:
             if name not in skipped:
                 with suppress(InputError):
-                    found[name] = self.analysis.fit(self.question, find_estimator(name)).estimate
+                    found[name] = self.analysis.fit(self.estimand, find_estimator(name)).estimate
         return found
 
     def to_dict(self) -> dict[str, Any]:

@@ -40,9 +40,6 @@ def study_dataset(
                 warned[concern.kind] = np.zeros(shape, bool)
             warned[concern.kind][place] = True
             examples[concern.kind] = concern.text
-    if "C" in coordinates and "unblended" in numbers:
-        unblended = numbers["unblended"]
-        numbers["estimate"] = np.where(np.isnan(unblended), numbers["estimate"], unblended)
     dataset = xr.Dataset(
         {name: (dims, values) for name, values in numbers.items()},
         {name: list(values) for name, values in coordinates.items()},

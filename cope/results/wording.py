@@ -19,6 +19,13 @@ BASELINE_MEANINGS = {
     "doubly_robust": "regression plus importance weights",
     "paper": "Bennett et al. (2021)",
 }
+NEXT_STATE = {
+    None: "If the confounder sways the reward, the next state does so too only where the log "
+    "shows it.",
+    False: "The next state does not sway the reward, as you said.",
+    True: "The reward is paid on the next state, as you said. The confounder sways it directly "
+    "only where the log shows that.",
+}
 
 
 def number(value: float, precision: float, sign: str = "") -> str:
@@ -55,7 +62,9 @@ def figure(found: "Result | Difference", level: float, sign: str = "") -> str:
 
 def opening(analysis: Analysis, sentence: str) -> str:
     """The first line, which says so if confounding was assumed away."""
-    return sentence if analysis.tally.is_confounded else f"Assuming no confounding: {sentence}"
+    return (
+        sentence if analysis.transitions.is_confounded else f"Assuming no confounding: {sentence}"
+    )
 
 
 def scope(analysis: Analysis) -> str:
@@ -65,7 +74,7 @@ def scope(analysis: Analysis) -> str:
     direction = ", where lower is better" if analysis.lower_is_better else ""
     return (
         f"Value means the {analysis.criterion}{direction}. It is estimated by "
-        f"{analysis.estimator.name!r} from {log.tally.rows:,.0f} rows{trajectories}."
+        f"{analysis.estimator.name!r} from {log.transitions.rows:,.0f} rows{trajectories}."
     )
 
 
@@ -85,18 +94,18 @@ def verdict_sentence(comparison: "Comparison", difference: "Difference") -> str:
 
 
 def assumptions(analysis: Analysis) -> list[str]:
-    tally = analysis.tally
-    if tally.is_confounded:
-        used = "conditioned" if tally.uses_next_state else "not conditioned"
+    transitions = analysis.transitions
+    if transitions.is_confounded:
+        used = "conditioned" if transitions.uses_next_state else "not conditioned"
         hidden = [
             "One hidden confounder explains whatever else swayed the logged decisions. It is "
-            "drawn afresh at each step, whatever the state.",
+            "drawn afresh at each step, from a distribution that may depend on the state.",
             f"Its posterior is right, is {used} on the next state, and did not use the reward.",
         ]
-        if tally.model:
+        if transitions.model:
             hidden[1] = (
-                f"The proxies ({', '.join(proxy.name for proxy in tally.model.proxies)}) are "
-                f"independent, noisy signs of its {tally.model.classes} classes. They sway "
+                f"The proxies ({', '.join(proxy.name for proxy in transitions.model.proxies)}) are "
+                f"independent, noisy signs of its {transitions.model.classes} classes. They sway "
                 "neither actions nor outcomes themselves, and are blank at random."
             )
     else:
@@ -104,15 +113,15 @@ def assumptions(analysis: Analysis) -> list[str]:
             "No confounding: nothing unrecorded swayed both the logged decisions and their "
             "outcomes. The log has nothing with which to adjust for it."
         ]
-    if tally.is_continuous:
-        curvature = ", and rewards bend only mildly in the confounder" * (tally.draws is not None)
-        hidden.append(f"Rewards and transitions vary smoothly with numeric values{curvature}.")
-    if tally.is_confounded and tally.uses_next_state:
-        effect = (
-            "does not sway the reward" if tally.is_continuous else "adds the same to any reward"
+    if transitions.is_continuous:
+        curvature = ", and rewards bend in the confounder only as the log shows" * (
+            transitions.draws is not None
         )
-        hidden.append(f"Unless the log shows otherwise, the next state {effect}.")
-    ended = tally.count[tally.terminated].sum()
+        hidden.append(f"Rewards and transitions vary smoothly with numeric values{curvature}.")
+    if transitions.is_confounded and transitions.uses_next_state:
+        said = getattr(analysis.estimator.features, "reward_uses_next_state", None)
+        hidden.append(NEXT_STATE[said])
+    ended = transitions.count[transitions.terminated].sum()
     ends = (
         f"{ended:,.0f} rows end an episode. A trajectory that stops elsewhere was cut off."
         if ended
@@ -157,11 +166,12 @@ def diagnostic_rows(result: "Result") -> list[tuple[str, str, str]]:
     ]
     if "imbalance_after" in found:
         change = f"{found['imbalance_before']:.3g} to {found['imbalance_after']:.2g}"
-        rows.append(("imbalance", change, "typical bias, before and after weighting"))
+        rows.append(("imbalance", change, "the bias bound, before and after weighting"))
     if "unlogged_mass" in found:
         rows.append(("unlogged steps", f"{found['unlogged_mass']:.2%}", "of the policy's steps"))
-    if found.get("blend"):
-        rows.append(("blend", f"{found['blend']:.0%}", "of the way to the interval's centre"))
+    if found.get("predicted_mass"):
+        share = f"{found['predicted_mass']:.2%}"
+        rows.append(("predicted steps", share, "unlogged by chance, so taken from a pooled model"))
     return rows
 
 

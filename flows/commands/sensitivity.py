@@ -5,7 +5,7 @@ import textwrap
 from argparse import Namespace
 from itertools import combinations
 
-from cope.evaluation import blind_questions
+from cope.evaluation import unadjusted_targets
 from cope.flows.options import log_options, named_policies, numbers
 from cope.flows.tables import print_rows
 from cope.results.bounds import EXPLANATION, bounds_dataset, tipping_sentence
@@ -15,7 +15,7 @@ from cope.results.wording import number
 
 def main(args: Namespace) -> int:
     odds = numbers(args.odds, "--odds") if args.odds else None
-    analysis, targets = blind_questions(args.log, named_policies(args.policy), log_options(args))
+    analysis, targets = unadjusted_targets(args.log, named_policies(args.policy), log_options(args))
     pairs = [(later, earlier) for earlier, later in combinations(targets, 2)]
     curves = {name: bounds_dataset(analysis, [target], odds) for name, target in targets.items()}
     gaps = {

@@ -17,7 +17,7 @@ Figures = dict[str, dict[str, float]]
 WATCHED = {
     "impute": ("count", "reward", "scatter", "posterior"),
     "ratio": ("d", "weights"),
-    "gram": ("target", "eigenvalues", "weights", "terms.centre", "kernel.noise"),
+    "gram": ("target", "eigenvalues", "weights", "matrix.shadow"),
     "solve": ("value", "interval.lower", "interval.upper", "interval.std_error"),
 }
 """Quantities that do not depend on a solver's choice of sign or basis."""

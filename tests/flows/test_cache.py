@@ -41,7 +41,7 @@ def test_ls_filters_and_show_names_settings_and_parents(command):
     )
     assert sorted(entry["estimators"] for entry in found) == [["balanced"], ["paper"]]
     shown = command("cache", "show", found[0]["key"][:8], "--seed", 17)
-    for part in ("question = Question(", "impute", "Content for seed 17", "weights"):
+    for part in ("estimand = Estimand(", "impute", "Content for seed 17", "weights"):
         assert part in shown
     command("cache", "show", "zz", code=2)
 

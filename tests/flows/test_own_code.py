@@ -22,8 +22,8 @@ import cope, helper
 @dataclass(frozen=True)
 class Shifted:
     reads_penalty = False
-    def solve(self, tally, gram, C):
-        return cope.weighted_estimate(tally, gram.weights + helper.shift(), gram.notes)
+    def solve(self, transitions, gram, C):
+        return cope.weighted_estimate(transitions, gram.weights + helper.shift(), gram.notes)
 
 shifted = replace(cope.estimator("naive"), name="shifted", solver=Shifted())
 """

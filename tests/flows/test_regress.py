@@ -13,11 +13,11 @@ from cope.flows.regression import fresh
     ("file", "old", "new", "stage"),
     [
         ("environments/modelwin.py", "0.3 + U if", "0.3 - U if", "exact"),
-        ("ratios/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,", "ratio"),
+        ("estimators/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,", "ratio"),
         (
-            "ratios/importance.py",
-            "dots(tally.posterior,",
-            "dots(tally.expected.sum(0) / tally.rows,",
+            "estimators/importance.py",
+            "dots(transitions.posterior,",
+            "dots(transitions.expected.sum(0) / transitions.rows,",
             "ratio",
         ),
     ],

@@ -65,7 +65,9 @@ def test_a_new_c_reruns_only_solve_and_a_sweep_shares_one_gram(shell):
     swept = shell.result()
     assert swept.estimate.sel(estimator="paper", C=10).values == pytest.approx(single.values)
     assert swept.truth.dims == ()
-    assert (swept.estimate < swept.lower).sel(estimator="balanced", C=1e6).any()  # Unblended.
+    balanced = swept.sel(estimator="balanced")
+    assert (balanced.C_used == swept.C).all()
+    assert ((balanced.lower <= balanced.estimate) & (balanced.estimate <= balanced.upper)).all()
 
 
 def test_more_seeds_or_sizes_add_only_their_cells(shell):
@@ -88,9 +90,11 @@ def test_edited_code_reruns_the_stages_that_run_it(shell):
     run(shell, estimators="paper")
     shell.edit_cope("results/study_plots.py", "Estimated value", "Estimate")
     assert run(shell, estimators="paper") == {}
-    shell.edit_cope("ratios/importance.py", "import numpy as np", "import numpy as np  # A remark.")
+    shell.edit_cope(
+        "estimators/importance.py", "import numpy as np", "import numpy as np  # A remark."
+    )
     assert run(shell, estimators="paper") == {"ratio": 1}
-    shell.edit_cope("ratios/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,")
+    shell.edit_cope("estimators/gmm.py", "return Ratio(d,", "return Ratio(1.1 * d,")
     assert set(run(shell, estimators="paper")) == {"ratio", "gram", "solve", "aggregate"}
 
 

@@ -34,7 +34,7 @@ def test_shifting_and_scaling_the_rewards(problem, shift, scale):
 
 
 @quick
-@given(problems, st.floats(-100, 100))
+@given(problems, st.floats(-100, 100).filter(lambda constant: constant not in (0, 1)))
 def test_a_constant_reward_gives_that_constant(problem, constant):
     result = cope.evaluate(problem.log(10).to_pandas().assign(reward=constant), problem.target)
     assert figures(result) == pytest.approx([constant] * 3, abs=1e-9)
@@ -75,17 +75,39 @@ def test_the_logging_policy_earns_the_mean_reward(problem):
     assert result.value == pytest.approx(log["reward"].to_numpy().mean(), abs=3 * result.std_error)
 
 
-def test_only_the_value_depends_on_the_penalty():
+def test_a_larger_ridge_trades_noise_for_bias():
     problem = cope.environment("random")
     auto = cope.evaluate(problem.log(30), problem.target)
     same, huge = (
         cope.evaluate(problem.log(30), problem.target, C=C) for C in (auto.diagnostics["C"], 1e9)
     )
-    assert same.value == pytest.approx(auto.value)
-    assert (huge.lower, huge.upper) == (auto.lower, auto.upper)
-    assert huge.diagnostics["blend"] > 0
-    assert not auto.lower <= huge.diagnostics["unblended"] <= auto.upper
+    assert figures(same) == pytest.approx(figures(auto))
+    assert huge.std_error < auto.std_error
+    assert huge.upper - huge.lower > 2 * (auto.upper - auto.lower)
+    assert huge.lower < problem.value() < huge.upper
     assert auto.diagnostics["imbalance_after"] < auto.diagnostics["imbalance_before"] / 5
+
+
+@quick
+@given(problems, st.sampled_from(["auto", 100]))
+def test_the_weights_give_each_logged_pair_the_targets_mass(problem, C):
+    log = problem.log(30).to_pandas()
+    result = cope.evaluate(log, problem.target, C=C)
+    found = log.assign(w=result.weights / len(log)).groupby(["state", "action"]).w.sum()
+    wanted = result.fit.gram.target.sum(axis=2)[tuple(np.transpose(found.index.tolist()))]
+    assert found.to_numpy() == pytest.approx(wanted, abs=1e-6)
+
+
+def test_a_difference_is_not_shrunk():
+    """With ten states and a small effect, a kernel would pull the two values together."""
+    rng = np.random.default_rng(0)
+    state, action = rng.integers(10, size=(2, 1_000)), rng.integers(2, size=1_000)
+    log = pd.DataFrame({"state": state[0], "action": action, "reward": rng.normal(size=1_000)})
+    log = log.assign(trajectory=log.index, terminated=True, reward=log.reward + 0.1 * action)
+    means = log.groupby(["state", "action"]).reward.mean().unstack()
+    expected = np.average(means[1] - means[0], weights=log.groupby("state").size())
+    both = cope.compare(log, {"never": lambda s: 0, "always": lambda s: 1})
+    assert both.difference("always", "never").value == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("reward", ["confounded", "next_state", "additive"])
@@ -141,7 +163,7 @@ def test_an_action_that_is_all_but_never_logged(known):
 
 
 def test_unlogged_actions_with_nothing_to_bound_them_are_refused():
-    log = chain_log([0, 1] * 50 + [0], [0, 1] * 50, 0.0)
+    log = chain_log([0, 1] * 50 + [0], [0, 1] * 50, 2.0)
     policy = {"action": [1], "probability": [1]}
     with pytest.raises(cope.InputError, match="nothing bounds"):
         cope.evaluate(log, policy)
@@ -202,11 +224,3 @@ def test_nearly_noiseless_rewards_lose_no_precision(noise):
     assert cope.evaluate(log, problem.target).value == pytest.approx(
         expected, abs=1e-5 + noise / 50
     )
-
-
-@pytest.mark.parametrize("rows", 10.0 ** np.arange(4, 13))
-def test_the_kernel_finds_modelwins_confounder_at_every_size(rows):
-    """An effect of the action fits almost as well, so the search must not depend on the size."""
-    problem = cope.environment("modelwin")
-    found = fit("balanced", population(problem, rows), average(problem))
-    assert found.estimate.value == pytest.approx(problem.value(), abs=1e-4)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import cope
 
@@ -75,18 +76,38 @@ def log_with(confounder, seed=0):
     return pd.concat(steps)
 
 
-@pytest.mark.parametrize(
-    ("confounder", "named"),
-    [
-        (lambda rng, state, first: first, "persist within trajectories"),
-        (lambda rng, state, first: 1 * (rng.random(300) < 0.2 + state / 20), "depend on the state"),
-    ],
-)
-def test_a_confounder_that_is_not_iid_withholds_the_verdict(confounder, named):
+def test_a_confounder_that_persists_withholds_the_verdict():
     for seed in range(5):
-        found = cope.compare(log_with(confounder, seed), POLICIES).difference("proposed", "current")
+        log = log_with(lambda rng, state, first: first, seed)
+        found = cope.compare(log, POLICIES).difference("proposed", "current")
         assert found.verdict == "cannot tell"
-        assert any(named in reason and "iid" in reason for reason in found.withheld)
+        assert any("persist within trajectories" in reason for reason in found.withheld)
+
+
+def test_the_level_holds_for_all_verdicts_together():
+    rng = np.random.default_rng(0)
+    policies = {str(k): np.eye(2)[rng.integers(2, size=6)] for k in range(8)}
+
+    def any_verdict():
+        state, following = rng.integers(6, size=(2, 1_000))
+        log = {"state": state, "next_state": following, "action": rng.integers(2, size=1_000)}
+        both = cope.compare(log | {"reward": rng.normal(size=1_000)}, policies)
+        return any(found.verdict != "cannot tell" for found in both.differences)
+
+    assert np.mean([any_verdict() for _ in range(60)]) <= 0.1
+
+
+def test_independent_estimates_get_tukeys_critical_value():
+    """Each policy takes an action of its own. The logged policy, their mean, adds little."""
+    rng = np.random.default_rng(0)
+    log = {"state": [0] * 20_000, "next_state": [0] * 20_000, "action": np.arange(20_000) % 5}
+    policies = {str(k): np.eye(5)[[k]] for k in range(5)}
+    both = cope.compare(log | {"reward": rng.normal(size=20_000)}, policies)
+    found, tukey = both.difference("0", "1"), stats.studentized_range.ppf(0.95, 5, np.inf) / 2**0.5
+    assert tukey < (found.upper - found.value) / found.std_error < 1.04 * tukey
+    turned = cope.compare(log | {"reward": np.zeros(20_000) + np.arange(20_000) % 7}, policies)
+    again = cope.compare(log | {"reward": np.arange(20_000) % 7}, dict(reversed(policies.items())))
+    assert turned.difference("0", "1").upper == pytest.approx(again.difference("0", "1").upper)
 
 
 def test_a_log_without_a_posterior_says_what_it_assumes_first():

@@ -6,8 +6,6 @@ from scipy import stats
 
 import cope
 from cope.inference.interval import half_width
-from cope.inference.rewards import reward_shape
-from tests.problems import tally_of
 
 
 @pytest.mark.parametrize("level", [0.5, 0.8, 0.95, 0.999])
@@ -20,21 +18,6 @@ def test_half_width_is_the_folded_normal_quantile(bias, level):
 
 def test_half_width_without_sampling_error_is_the_bias():
     assert half_width(0.0, 0.3, 0.95) == 0.3
-
-
-@pytest.mark.parametrize(
-    ("reward", "kind"),
-    [
-        ("confounded", "additive"),
-        ("additive", "additive"),
-        ("next_state", "determined"),
-        ("interacting", "interacting"),
-    ],
-)
-def test_the_rewards_shape_is_recognised(reward, kind):
-    shape = reward_shape(tally_of(cope.environment("random", reward=reward).log(100)))
-    assert shape.kind == kind
-    assert (shape.next_variance > 0) == (reward in ("additive", "interacting"))
 
 
 @pytest.mark.parametrize(

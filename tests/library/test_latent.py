@@ -41,7 +41,7 @@ def test_three_classes_are_found():
 
 def test_a_saved_model_gives_the_same_answer_and_applies_to_a_new_log(tmp_path):
     cope.fit_latent(LOG).save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 2
     assert figures(LOG, latent=tmp_path / "model.json") == figures(LOG).expected
     new = cope.evaluate(PROBLEM.log(300, seed=1), PROBLEM.target, latent=tmp_path / "model.json")
     assert new.lower < PROBLEM.value() < new.upper
@@ -49,8 +49,9 @@ def test_a_saved_model_gives_the_same_answer_and_applies_to_a_new_log(tmp_path):
         figures(LOG.drop(columns="proxy_2"), latent=tmp_path / "model.json")
 
 
-def test_the_first_format_of_a_model_still_opens():
-    model = cope.LatentModel.load(Path(__file__).parents[1] / "stored/model-1.json")
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_of_a_model_still_opens(version):
+    model = cope.LatentModel.load(Path(__file__).parents[1] / f"stored/model-{version}.json")
     assert (
         cope.evaluate(
             hospital(500).log, lambda s: "standard", latent=model, **HOSPITAL
@@ -77,23 +78,6 @@ def test_numeric_proxies_with_skewed_noise():
     result = cope.evaluate(log, PROBLEM.target)
     assert (result.latent.classes, result.warnings) == (2, [])
     assert result.lower < PROBLEM.value() < result.upper
-
-
-def test_the_fits_influence_is_the_derivative_of_the_estimate():
-    """Duplicating some rows moves the refitted estimate by the sum of their influences."""
-    log = PROBLEM.log(2_000).to_pandas().drop(columns=["trajectory", "step"])
-    result = cope.evaluate(log, PROBLEM.target)
-    tally, influence = result.analysis.tally, result.fit.gram.terms.influence
-    chosen = (tally.action == 0) & (tally.readings[:, 0] == 1) & (tally.readings[:, 1] == 0)
-    more = log[chosen[result.analysis.log.group]]
-    moved = (
-        cope.evaluate(log.loc[[*log.index, *more.index[::2]]], PROBLEM.target).value - result.value
-    )
-    rows = result.analysis.log.group[more.index[::2]]
-    predicted = influence.offset[rows] + influence.slope[rows] * (
-        more.reward[::2] - tally.reward[rows]
-    )
-    assert moved == pytest.approx(predicted.sum(), rel=0.2)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 from scipy.optimize import minimize
 
 import cope
-from cope.ratios.gmm import IteratedGMM
+from cope.estimators.gmm import IteratedGMM
 from tests import literal
-from tests.problems import average, fit, population, stationary, tally_of, transition_matrix
+from tests.problems import average, fit, population, stationary, transition_matrix, transitions_of
 
 MODELWIN = cope.environment("modelwin")
 
@@ -43,13 +43,12 @@ def test_modelwin_posterior():
         ("ips", 3.4524),
         ("doubly_robust", 3.4524),
         ("paper", 3.5413),
-        ("balanced", 3.5108),
     ],
 )
 def test_limits_with_unlimited_data(name, limit, known):
-    question = average(MODELWIN)
-    question = question if known else type(question)(question.target)
-    found = fit(name, population(MODELWIN, 1e9), question)
+    estimand = average(MODELWIN)
+    estimand = estimand if known else type(estimand)(estimand.target)
+    found = fit(name, population(MODELWIN, 1e9), estimand)
     assert found.estimate.value == pytest.approx(limit, abs=1e-4)
 
 
@@ -99,7 +98,7 @@ def test_a_cap_that_cannot_hold_is_refused():
 def test_the_ratio_solves_the_min_max_problem():
     problem = cope.environment("random", states=3, actions=2)
     log, method = problem.log(2, 60), IteratedGMM(alpha=1e-3)
-    d = method.ratio(tally_of(log), average(problem)).d
+    d = method.ratio(transitions_of(log), average(problem)).d
     importance = literal.beta(log, problem.target, problem.behavior)
     # At convergence, d is the minimiser when the previous iterate is d itself.
     found = minimize(

@@ -116,7 +116,7 @@ def test_the_search_for_a_difference_finds_what_a_general_optimiser_does():
 def test_long_logs_are_banded_without_moving_the_bounds(monkeypatch):
     problem = blind_problem()
     exact = cope.sensitivity(problem.log(300), problem.target, [2])
-    monkeypatch.setattr("cope.logs.part.EXACT_REWARDS", 0)
+    monkeypatch.setattr("cope.bounds.rows.EXACT_REWARDS", 0)
     monkeypatch.setattr("cope.logs.large.PART_ROWS", 4_000)
     assert cope.sensitivity(problem.log(300), problem.target, [2]).upper.item() == pytest.approx(
         exact.upper.item(), abs=2e-3

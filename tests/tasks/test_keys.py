@@ -12,7 +12,7 @@ from cope.flows.settings import bundled_studies
 from cope.flows.study_plan import plan_study
 from cope.tasks.codec import read_values, write_values
 from cope.tasks.fingerprint import Fingerprint
-from tests.problems import average, fit, tally_of
+from tests.problems import average, fit, transitions_of
 
 
 @dataclass
@@ -38,11 +38,11 @@ def test_each_stage_hashes_only_the_code_that_it_runs():
         stage: {module for step in steps for module in step.code}
         for stage, steps in plan_study("accuracy").plan.by_stage().items()
     }
-    assert {"cope.ratios.gmm", "cope.ratios.importance", "cope.core.chain", "numpy"} <= code[
-        "ratio"
-    ]
+    ratios = {"cope.estimators.gmm", "cope.estimators.importance"}
+    assert {*ratios, "cope.core.chain", "numpy"} <= code["ratio"]
     for stage, modules in code.items():
-        assert stage == "ratio" or not any(name.startswith("cope.ratios.") for name in modules)
+        assert stage == "ratio" or not ratios & modules
+        assert stage in ("gram", "solve") or "cope.estimators.balanced" not in modules
         assert not any("plots" in name for name in modules)
 
 
@@ -56,8 +56,8 @@ def test_stage_outputs_survive_storage(name, tmp_path):
     stored = {}
     for seed, reward in enumerate(["additive", "next_state"]):
         problem = cope.environment("random", reward=reward)
-        tally = tally_of(problem.log(10))
-        stored[seed] = {"tally": tally, "fit": fit(name, tally, average(problem))}
+        transitions = transitions_of(problem.log(10))
+        stored[seed] = {"transitions": transitions, "fit": fit(name, transitions, average(problem))}
     write_values(tmp_path / "block.parquet", stored)
     assert Fingerprint(read_values(tmp_path / "block.parquet")).digest == Fingerprint(stored).digest
 

@@ -1,1 +1,0 @@
-"""The gram and solve stages: from a ratio to weights and a value."""

@@ -1,0 +1,1 @@
+"""What is known of U? Its distribution, whether it lasts, and models of it."""

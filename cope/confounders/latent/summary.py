@@ -1,0 +1,33 @@
+"""A fitted model as plain text."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cope.confounders.latent.model import LatentModel
+
+
+def summarise_model(model: "LatentModel") -> str:
+    rows = [("share of rows", model.prior)]
+    for proxy, table in zip(model.proxies, model.readings, strict=True):
+        shown = [1] if proxy.levels == ("no", "yes") else range(len(proxy.levels))
+        joint = "" if proxy.cuts is not None else "= "
+        rows += [(f"{proxy.name} {joint}{proxy.levels[level]}", table[level]) for level in shown]
+    width = max(len(name) for name, _ in rows)
+    plural = "class" if model.classes == 1 else "classes"
+    lines = [
+        f"The confounder has {model.classes} {plural}, fitted from {len(model.proxies)} proxies "
+        f"on {model.rows:,.0f} rows.",
+        "",
+        " " * width + "".join(f"{f'class {u}':>10}" for u in range(model.classes)),
+        *(f"{name:<{width}}" + "".join(f"{share:>10.1%}" for share in row) for name, row in rows),
+    ]
+    if model.by_state:
+        lines += ["", "The classes' shares differ between states, and the model allows for that."]
+    if len(model.criteria) > 1:
+        best = min(model.criteria.values())
+        gaps = ", ".join(f"{count}: {value - best:,.0f}" for count, value in model.criteria.items())
+        lines += ["", f"BIC above the best, by number of classes: {gaps}"]
+    for warning in model.warnings:
+        lines += ["", textwrap.fill(f"Warning: {warning}", 96)]
+    return "\n".join(lines)

@@ -1,1 +1,0 @@
-"""The same three stages, in kernel features of numeric states and confounders."""

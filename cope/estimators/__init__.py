@@ -1,0 +1,1 @@
+"""Which weights? The ratio, gram and solve stages of each estimator."""

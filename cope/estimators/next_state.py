@@ -1,0 +1,77 @@
+"""A term g(a, s') in the reward, solved for after the regression on Φ is projected out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from cope.core.arrays import Array, apply
+from cope.core.memory import remembered
+from cope.inference.interval import Imbalance
+from cope.states.features import Features, Sequels
+from cope.states.regression import Regression, gram_matrix
+
+PRECISION = 1e-4
+"""A direction of g that Φ explains but for this share is not told apart from it."""
+
+
+@remembered
+def sequels(features: Features) -> Sequels:
+    return features.sequels()
+
+
+@dataclass(frozen=True, eq=False)
+class NextStateTerm:
+    """Weighted least squares. The fit has a prior by which g varies as much as the rewards do."""
+
+    regression: Regression
+    variance: Array
+    """The noise in each block."""
+
+    @property
+    def size(self) -> int:
+        return int(self._z.mixed.shape[1])
+
+    def fit(self, outcome: Array) -> tuple[Array, float]:
+        """ĝ at each group, and the score statistic of g = 0."""
+        features = self.regression.features
+        residual = outcome - features.at_rows(self.regression.fit(outcome))
+        score = self._z.totals(residual / self.variance.take(features.block))
+        g = self._solve(score, 1 / features.transitions.reward_variance)
+        return self._z.at_rows(g), float(score @ g)
+
+    def balancing(self, gap: Array) -> tuple[Array, Array]:
+        """Weights, and their moments of Φ. With those undone, they add the moments Zᵀ gap."""
+        features = self.regression.features
+        weights = self._z.at_rows(self._solve(self._z.totals(gap), 0)) / self.variance.take(
+            features.block
+        )
+        return weights, features.moments(weights)
+
+    def imbalance(self, gap: Array) -> Imbalance:
+        """What it can cost that weights differ by `gap` from those that match the next states."""
+        transitions = self.regression.features.transitions
+        rows = self._z.gram(np.ones(len(self.variance))).diagonal()
+        missed = self._z.totals(gap) / np.sqrt(rows + 1)
+        return Imbalance(missed[None], np.sqrt([transitions.rows * transitions.reward_variance]))
+
+    @property
+    def _z(self) -> Sequels:
+        return sequels(self.regression.features)
+
+    def _solve(self, right: Array, prior: float) -> Array:
+        """By conjugate gradients, with a ridge of `prior` and one that only keeps it finite."""
+        features, inverse, mixed = self.regression.features, self.regression.inverse, self._z.mixed
+        if (noise := gram_matrix(features).noise) is not None:
+            inverse = inverse - inverse @ noise @ inverse
+        inverse, across = inverse / self.variance[:, None, None], mixed.T
+        gram = self._z.gram(1 / self.variance)
+        ridge = prior + PRECISION * (gram.diagonal() + 1 / self.variance.max())
+        jacobi, shape = 1 / (gram.diagonal() + ridge), (self.size,) * 2
+
+        def product(g: Array) -> Array:
+            explained = apply(inverse, (mixed @ g).reshape(inverse.shape[:2]))
+            return np.asarray(gram @ g - across @ explained.ravel() + ridge * g)
+
+        system, scaling = (LinearOperator(shape, f, dtype=float) for f in (product, jacobi.__mul__))
+        return np.asarray(cg(system, right, rtol=PRECISION**2, maxiter=300, M=scaling)[0])

@@ -1,0 +1,74 @@
+"""Run any estimator as if there were no confounder."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cope.core.arrays import dots, normalise
+from cope.core.stages import (
+    Confidence,
+    Estimand,
+    Estimate,
+    Estimator,
+    Gram,
+    GramMethod,
+    Penalty,
+    Ratio,
+    RatioMethod,
+    Solver,
+)
+from cope.core.transitions import Transitions, without_confounder
+from cope.policies.by_row import averaged_over_confounder, table_of
+
+
+def _averaged(transitions: Transitions, estimand: Estimand) -> Estimand:
+    """Both policies, averaged over U."""
+    prior = normalise(transitions.support.sum(axis=(0, 1)))
+    target, behavior = estimand.target, estimand.behavior
+    if not isinstance(target, np.ndarray):
+        target = averaged_over_confounder(target, transitions)
+        if transitions.features is not None:
+            return Estimand(target, estimand.criterion)
+        target = table_of(target, without_confounder(transitions))
+    if not isinstance(behavior, np.ndarray):
+        return Estimand(dots(target, prior)[:, :, None], estimand.criterion)
+    tables = (dots(table, prior)[:, :, None] for table in (target, behavior))
+    return Estimand(next(tables), estimand.criterion, next(tables))
+
+
+@dataclass(frozen=True)
+class UnadjustedRatio:
+    inner: RatioMethod
+
+    def ratio(self, transitions: Transitions, estimand: Estimand) -> Ratio:
+        return self.inner.ratio(without_confounder(transitions), _averaged(transitions, estimand))
+
+
+@dataclass(frozen=True)
+class UnadjustedMoments:
+    inner: GramMethod
+
+    def gram(
+        self, transitions: Transitions, estimand: Estimand, ratio: Any, confidence: Confidence
+    ) -> Gram:
+        plain = without_confounder(transitions)
+        return self.inner.gram(plain, _averaged(transitions, estimand), ratio, confidence)
+
+
+@dataclass(frozen=True)
+class UnadjustedSolver:
+    inner: Solver
+    reads_penalty: ClassVar[bool] = False
+
+    def solve(self, transitions: Transitions, gram: Any, C: Penalty) -> Estimate:
+        return self.inner.solve(without_confounder(transitions), gram, C)
+
+
+def ignoring_confounder(name: str, estimator: Estimator) -> Estimator:
+    return Estimator(
+        name,
+        UnadjustedRatio(estimator.ratio),
+        UnadjustedMoments(estimator.features),
+        UnadjustedSolver(estimator.solver),
+    )

@@ -1,0 +1,42 @@
+"""Keep sets of states that the logged chain never leaves from capturing all of its mass."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from cope.core.arrays import Array, sum_by
+from cope.core.conventions import HINT, SURELY_SEEN
+from cope.core.criteria import Criterion
+from cope.states.features import Features
+
+
+def exit_chances(
+    features: Features, moves: Any, policy: Array, criterion: Criterion
+) -> tuple[Array, Array] | None:
+    """For each state, the chance of an exit that the log has missed; and its class.
+
+    A closed class whose N rows never left it gets 1 / (N + 1), by Laplace's rule of succession,
+    unless it is clearly the chain's one recurrent class. A discounted sum is safe without, and
+    smooth features link all states.
+    """
+    if criterion.name == "discounted" or not features.is_tabular:
+        return None
+    transitions, states = features.transitions, len(features.constant)
+    count, component = connected_components(moves, connection="strong")
+    rows = sum_by(component[:states], transitions.visits, count)
+    origin = np.repeat(component, np.diff(moves.indptr))
+    closed = rows > 0
+    closed[origin[origin != component.take(moves.indices)]] = False
+    only = int(np.argmax(closed)) if closed.sum() == 1 and not criterion.is_sum else None
+    if not closed.any() or (only is not None and rows[only] >= (1 - HINT) * transitions.rows):
+        return None
+    taken = (transitions.support * (policy > 0)).sum(axis=(1, 2))
+    evidence = sum_by(component[:states], taken, count)
+    if only is not None:
+        leaves = (component[transitions.state] == only) & (features.following(component) != only)
+        # If the target left as often as other actions do, that would have been seen. So it stays.
+        others = max(rows[only] - evidence[only], 1)
+        if transitions.count[leaves].sum() * evidence[only] / others > SURELY_SEEN:
+            return None
+    return (closed / (evidence + 1))[component[:states]], component[:states]

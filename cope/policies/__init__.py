@@ -1,0 +1,1 @@
+"""What would this policy do at each row?"""

@@ -1,0 +1,85 @@
+"""Refuse a logging policy that the log's own counts contradict.
+
+U is summed out, under whichever distribution suits the policy best, so a wrong posterior is never
+blamed on it: an action's chance only has to lie between its least and greatest over U.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import rel_entr
+
+from cope.core.arrays import Array, divide, dots, renumber, sum_by
+from cope.core.conventions import ALARM
+from cope.core.transitions import Transitions
+from cope.errors import InputError
+from cope.logs.numbers import ROUNDING
+from cope.policies.by_row import row_policy, spanning_values
+
+BANDS = 10
+"""Rows are also pooled by their claimed chance, so that thin and numeric states count together."""
+
+
+def check_behavior(behavior: Any, transitions: Transitions) -> None:
+    least, most, state, taken = _claims(behavior, transitions)
+    rows, actions = taken.sum(axis=1), taken.shape[1]
+    band = (BANDS * (least + most) / 2).astype(np.intp).clip(max=BANDS - 1)
+    for stratum in (np.broadcast_to(state[:, None], band.shape), band, 0 * band):
+        key = stratum * actions + np.arange(actions)
+        distinct, place = renumber(key.ravel(), (int(stratum.max()) + 1) * actions)
+        count, seen, low, high = (
+            sum_by(place, values.ravel(), len(distinct))
+            for values in (
+                rows[:, None] + 0 * taken,
+                taken,
+                least * rows[:, None],
+                most * rows[:, None],
+            )
+        )
+        share, low, high = (divide(total, count) for total in (seen, low, high))
+        nearest = share.clip(low - ROUNDING, high + ROUNDING)
+        # Chernoff's bound on the chance of such a count, with Bonferroni's correction.
+        surprise = count * (rel_entr(share, nearest) + rel_entr(1 - share, 1 - nearest))
+        worst = int(np.argmax(surprise))
+        if surprise[worst] > np.log(6 * len(distinct) / ALARM):
+            action, often = distinct[worst] % actions, share[worst] > high[worst]
+            claimed = (most if often else least)[:, action]
+            off = (taken[:, action] - rows * claimed) * (1 if often else -1)
+            place = int(np.argmax(np.where(key[:, action] == distinct[worst], off, -np.inf)))
+            limit = f"at most {high[worst]:.1%}" if often else f"at least {low[worst]:.1%}"
+            raise InputError(
+                f"The behaviour policy is not the one that made this log. In {count[worst]:,.0f} "
+                f"rows, such as those of the state {_name(transitions, state[place], place)}, it "
+                f"takes {transitions.labels.actions[action]!r} with a chance of {limit}, but the "
+                f"log does in {share[worst]:.1%}. Correct it, or leave it out."
+            )
+
+
+def _claims(behavior: Any, transitions: Transitions) -> tuple[Array, Array, Array, Array]:
+    """For each state (or group): the least and greatest chances, its label, and the counts."""
+    if not transitions.is_continuous:
+        impossible = dots(transitions.posterior, transitions.at_cell(behavior)) <= 0
+        if impossible.any():
+            group, labels = np.argmax(impossible), transitions.labels
+            raise InputError(
+                f"The behaviour policy never takes {labels.actions[transitions.action[group]]!r} "
+                f"in the state {labels.describe(transitions.state[group])}, but the log does."
+            )
+        taken = transitions.support.sum(axis=2).round()
+        return behavior.min(axis=2), behavior.max(axis=2), np.arange(len(taken)), taken
+    policy = row_policy(behavior)
+    values = (
+        spanning_values(transitions, [0, 0.25, 0.5, 0.75, 1]) if policy.sees_confounder else [0]
+    )
+    tables = [policy.at(transitions, value) for value in values]
+    taken = np.eye(transitions.shape[1])[transitions.action]
+    return np.min(tables, axis=0), np.max(tables, axis=0), transitions.state, taken
+
+
+def _name(transitions: Transitions, label: int, group: int) -> str:
+    labels = transitions.labels
+    parts = [labels.describe(label)] if labels.state_columns else []
+    if transitions.features is not None:
+        numbers = zip(labels.features, transitions.features[group], strict=True)
+        parts += [f"{name}={value:.3g}" for name, value in numbers]
+    return ", ".join(parts)

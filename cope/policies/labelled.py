@@ -1,0 +1,232 @@
+"""Turn a user's policy into probabilities π[state, action, confounder]."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+
+from cope.core.arrays import Array, normalise, sum_by
+from cope.core.transitions import UNKNOWN, Labels, Transitions
+from cope.errors import InputError, NoConfounderError, listing
+from cope.logs.labels import label_key, positions
+from cope.logs.numbers import sums_to_one
+from cope.logs.sheet import heading_key
+from cope.policies.tables import read_policy_table
+
+
+def policy_array(
+    policy: Any, transitions: Transitions, name: str, headings: Mapping[str, str]
+) -> Array:
+    """Resolve a table, callable or array; or the log's target columns if `policy` is None.
+
+    `headings` maps the log's headings to their roles, so that a table may share them.
+    """
+    if policy is None:
+        return _from_columns(transitions)
+    policy = _as_lookup(policy, headings)
+    if isinstance(policy, np.ndarray):
+        table = _from_array(policy, transitions.labels, name)
+    elif callable(policy):
+        table = _from_callable(policy, transitions, name)
+    else:
+        table, name = read_policy_table(policy, transitions.labels, name, headings)
+    return _completed(np.broadcast_to(table, transitions.shape), transitions, name)
+
+
+def _as_lookup(policy: Any, headings: Mapping[str, str]) -> Any:
+    """A dict or Series by state becomes a callable. A dict of columns stays a table."""
+    if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:
+        policy = policy.to_dict()
+    actions = {"action", *(heading_key(h) for h, role in headings.items() if role == "action")}
+    if not isinstance(policy, Mapping) or actions & {heading_key(str(key)) for key in policy}:
+        return policy
+
+    def key(state: Any) -> Any:
+        parts = state.values() if isinstance(state, dict) else state
+        return tuple(map(label_key, parts)) if isinstance(state, dict | tuple) else label_key(state)
+
+    answers = {key(state): answer for state, answer in policy.items()}
+    return lambda state: answers[key(state)]
+
+
+def target_columns(transitions: Transitions) -> Array:
+    """π[group, action] from the log's own columns."""
+    if transitions.target is None:
+        raise InputError("No policy is given, and the log has no target_<action> columns.")
+    places = positions(transitions.labels.targets, transitions.labels.actions)
+    for name, place, column in zip(
+        transitions.labels.targets, places, transitions.target.T, strict=True
+    ):
+        if place == UNKNOWN and column.any():
+            raise _unknown_action(
+                "A target column, which must be named target_<action>,", name, transitions.labels
+            )
+    target = np.zeros((len(transitions.count), transitions.shape[1]))
+    target[:, places[places != UNKNOWN]] = transitions.target[:, places != UNKNOWN]
+    return target
+
+
+def _from_columns(transitions: Transitions) -> Array:
+    target = target_columns(transitions)
+    table = normalise(
+        sum_by(transitions.state, transitions.count[:, None] * target, transitions.shape[0])
+    )
+    uneven = np.abs(table[transitions.state] - target).max(axis=1) > 0.011
+    if uneven.any():
+        state = transitions.labels.describe(transitions.state[np.argmax(uneven)])
+        raise InputError(
+            f"The target columns differ between rows of the state {state}. Whatever else the "
+            "target depends on must be a state column too."
+        )
+    return np.repeat(table[:, :, None], transitions.shape[2], axis=2)
+
+
+def _from_array(policy: Array, labels: Labels, name: str) -> Array:
+    if policy.ndim == 3 and not np.ptp(policy, axis=2).any():
+        policy = policy[:, :, 0]
+    if policy.ndim == 3 and len(labels.confounders) == 1:
+        raise NoConfounderError(f"{name} depends on the confounder, but the log has no posterior.")
+    indices = [np.array([*chain.from_iterable(labels.states)]), np.array(labels.actions)]
+    fits = policy.ndim in (2, 3) and len(labels.state_columns) == 1
+    for values, length in zip(indices, policy.shape, strict=False):
+        fits = fits and values.dtype.kind in "ib" and 0 <= values.min() <= values.max() < length
+    if not fits or policy.shape[2:] not in ((), (1,), (len(labels.confounders),)):
+        raise InputError(
+            f"{name} is an array of shape {policy.shape}. An array is indexed by [state, action] "
+            "or [state, action, confounder], so the log's labels must be integers within it."
+        )
+    states, actions = (values.astype(np.intp) for values in indices)
+    rows = np.atleast_3d(policy).astype(float)[states]
+    _check(rows, np.ones(len(rows), bool), labels, name)
+    for action in set(range(rows.shape[1])) - set(actions.tolist()):
+        if rows[:, action].any():
+            raise _unknown_action(name, action, labels)
+    return rows[:, actions]
+
+
+def _from_callable(policy: Callable[..., Any], transitions: Transitions, name: str) -> Array:
+    labels = transitions.labels
+    extras: list[tuple[Any, ...]] = [()]
+    if takes_confounder(policy):
+        if not transitions.is_confounded:
+            raise NoConfounderError(
+                f"{name} takes a confounder, but the log has no posterior columns."
+            )
+        extras = [(value,) for value in labels.confounders]
+    table = np.zeros((*transitions.shape[:2], len(extras)))
+    repeats = 1 + 500 // transitions.shape[0]
+    for state in np.flatnonzero(transitions.visits).tolist():
+        values = labels.states[state]
+        argument = dict(zip(labels.state_columns, values, strict=True))
+        for place, extra in enumerate(extras):
+            ask = partial(policy, values[0] if len(values) == 1 else argument, *extra)
+            try:
+                answer = ask()
+            except LookupError as error:
+                raise InputError(
+                    f"{name} has no answer for the state {labels.describe(state)}: {error!r}"
+                ) from error
+            if isinstance(answer, str | int | np.generic) and any(
+                ask() != answer for _ in range(repeats)
+            ):
+                raise InputError(
+                    f"{name} gives different actions for the state {labels.describe(state)}. "
+                    "Return a dict of action: probability instead of drawing one."
+                )
+            table[state, :, place] = distribution(answer, labels, name)
+    _check(table, transitions.visits > 0, labels, name)
+    return table
+
+
+def takes_confounder(policy: Callable[..., Any]) -> bool:
+    """Whether the callable needs a second argument, or has one named u or confounder."""
+    try:
+        signature = inspect.signature(policy)
+        signature.bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # Some built-in methods have no signature.
+        return False
+    return list(signature.parameters)[1:2] in (["u"], ["confounder"])
+
+
+def distribution(answer: Any, labels: Labels, name: str) -> Array:
+    """A callable's answer: {action: probability}, probabilities in order, or one action."""
+    if not isinstance(answer, Mapping):
+        if np.ndim(answer) == 0:
+            answer = {answer: 1.0}
+        elif np.shape(answer) == (len(labels.actions),):
+            return np.asarray(answer, float)
+        else:
+            raise InputError(
+                f"{name} returned {np.size(answer)} probabilities, but the log's actions are "
+                f"{listing(labels.actions)}. Return a dict of action: probability."
+            )
+    row = np.zeros(len(labels.actions))
+    for place, (action, chance) in zip(
+        positions(answer, labels.actions), answer.items(), strict=True
+    ):
+        if place == UNKNOWN and chance:
+            raise _unknown_action(name, action, labels)
+        row[place] += chance
+    return row
+
+
+def _unknown_action(name: str, action: object, labels: Labels) -> InputError:
+    return InputError(
+        f"{name} takes the unknown action {action!r}. The log has only {listing(labels.actions)}."
+    )
+
+
+def _check(table: Array, needed: Array, labels: Labels, name: str) -> None:
+    valid = sums_to_one(table.sum(axis=1), table.shape[1]) & (table >= -1e-12).all(axis=1)
+    bad = np.argwhere(~valid & needed[:, None])
+    if len(bad):
+        state, value = bad[0]
+        raise InputError(
+            f"{name} gives {table[state, :, value].round(4).tolist()} in the state "
+            f"{labels.describe(state)}. Probabilities must lie in [0, 1] and sum to 1."
+        )
+
+
+def _completed(table: Array, transitions: Transitions, name: str) -> Array:
+    """Refuse a policy that is silent in a state it can reach. Elsewhere it may follow the log."""
+    table = normalise(table, axis=1)
+    silent = (table.sum(axis=1).min(axis=1) == 0) & (transitions.visits > 0)
+    if not silent.any():
+        return table
+    reached = np.flatnonzero(silent & _reachable(table, transitions))
+    if len(reached):
+        state = reached[0]
+        values = [
+            transitions.labels.confounders[u] for u in np.flatnonzero(~table[state].any(axis=0))
+        ]
+        partly = f" with the confounder {listing(values)}" if table[state].any() else ""
+        more = f" It lacks {len(reached) - 1:,} more such states." if len(reached) > 1 else ""
+        raise InputError(
+            f"{name} says nothing for the state {transitions.labels.describe(state)}{partly}, "
+            f"which it can reach.{more}"
+        )
+    table[silent] = normalise(transitions.support[silent].sum(axis=2))[:, :, None]
+    return table
+
+
+def _reachable(table: Array, transitions: Transitions) -> Array:
+    states = transitions.shape[0]
+    taken = (
+        transitions.at_cell(table).any(axis=1)
+        & (transitions.next_state != UNKNOWN)
+        & ~transitions.terminated
+    )
+    first = (
+        transitions.state[transitions.starts > 0] if transitions.starts.any() else transitions.state
+    )
+    sources = np.concatenate([transitions.state[taken], np.full(len(first), states)])
+    targets = np.concatenate([transitions.next_state[taken], first])
+    graph = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (states + 1,) * 2)
+    return np.isin(np.arange(states), breadth_first_order(graph, states, return_predecessors=False))

@@ -1,0 +1,128 @@
+"""Turn a user's policy into one that a continuous log can ask at each row."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cope.core.arrays import Array, normalise, representatives
+from cope.core.transitions import Label, Transitions
+from cope.errors import InputError
+from cope.logs.numbers import sums_to_one
+from cope.policies.by_row import Atom, LoggedPolicy, RowPolicy, TablePolicy, table_of
+from cope.policies.labelled import distribution, policy_array, takes_confounder, target_columns
+
+
+def resolve_policy(
+    policy: Any, transitions: Transitions, name: str, headings: Mapping[str, str]
+) -> Array | RowPolicy:
+    """The policy in the form that the log's stages take."""
+    on_numbers = callable(policy) and transitions.labels.from_numbers
+    if not (transitions.is_continuous or on_numbers):
+        return policy_array(policy, transitions, name, headings)
+    if policy is None:
+        target_columns(transitions)
+        return LoggedPolicy(target_columns)
+    if not callable(policy):
+        return TablePolicy(policy_array(policy, transitions, name, headings))
+    if takes_confounder(policy) and not transitions.is_confounded:
+        raise InputError(f"{name} takes a confounder, but the log has no posterior or draws.")
+    function = FunctionPolicy(policy, name, transitions.labels.confounders)
+    return function if transitions.is_continuous else table_of(function, transitions)
+
+
+@dataclass(frozen=True)
+class FunctionPolicy:
+    """A callable. It is tried on arrays of all rows, and otherwise asked row by row."""
+
+    function: Callable[..., Any]
+    name: str = "The policy"
+    confounders: tuple[Label, ...] = ()
+
+    @property
+    def sees_confounder(self) -> bool:
+        return takes_confounder(self.function)
+
+    def at(self, transitions: Transitions, u: Atom) -> Array:
+        state, rows = _state_columns(transitions), len(transitions.count)
+        extra = []
+        if self.sees_confounder:
+            values = np.full((rows, 1), self.confounders[u]) if isinstance(u, int) else u
+            extra = [values[:, 0] if values.shape[1] == 1 else values]
+
+        def ask(row: int | None = None) -> Any:
+            """The answer for one row, given plain Python values; or for all rows at once."""
+            given = [*state.values(), *extra]
+            if row is not None:
+                given = [column[row] if column.ndim > 1 else column.item(row) for column in given]
+            argument = dict(zip(state, given, strict=False)) if len(state) > 1 else given[0]
+            return self.function(argument, *given[len(state) :])
+
+        def by_row(chosen: Iterable[int]) -> Array:
+            return np.array(
+                [distribution(ask(row), transitions.labels, self.name) for row in chosen]
+            )
+
+        table = None
+        with suppress(TypeError, ValueError, LookupError, AttributeError):
+            table = self._table(ask(), transitions)
+        if table is not None:
+            # Code that is meant for one row can run on arrays and quietly mean something else.
+            count = 8 if np.ptp(table, axis=0).any() else 500
+            probes = [
+                *np.linspace(0, rows - 1, count).astype(int),
+                *_telling_rows(transitions, state),
+            ]
+            with suppress(TypeError, ValueError, LookupError, AttributeError):
+                table = table if np.allclose(by_row(probes), table[probes]) else None
+        if table is None:
+            table = by_row(range(rows))
+        bad = ~sums_to_one(table.sum(axis=1), table.shape[1]) | (table.min(axis=1) < -1e-12)
+        if bad.any():
+            where = {heading: column[np.argmax(bad)].item() for heading, column in state.items()}
+            raise InputError(
+                f"{self.name} gives {table[np.argmax(bad)].round(4).tolist()} in the state "
+                f"{where}. Probabilities must lie in [0, 1] and sum to 1."
+            )
+        return normalise(table)
+
+    def _table(self, answer: Any, transitions: Transitions) -> Array | None:
+        """π[row, action] from an answer for all rows at once, or None if it is no such answer."""
+        rows, actions = len(transitions.count), transitions.shape[1]
+        if not isinstance(answer, Mapping):
+            answer = np.asarray(answer)
+            if answer.shape in ((rows, actions), (actions, rows)):
+                return np.asarray(answer if len(answer) == rows else answer.T, float)
+            if answer.shape != (rows,):
+                return None
+            answer = {action: answer == action for action in np.unique(answer)}
+        table = np.zeros((rows, actions))
+        for action, chance in answer.items():
+            if np.any(chance):
+                column = distribution(action, transitions.labels, self.name)
+                table += np.outer(np.broadcast_to(chance, rows), column)
+        return table
+
+
+def _telling_rows(transitions: Transitions, state: dict[str, Array]) -> list[int]:
+    """A row of each label, and those at the ends of each numeric column."""
+    ends = [
+        int(end(state[name]))
+        for name in transitions.labels.features
+        for end in (np.argmin, np.argmax)
+    ]
+    labelled = representatives(transitions.state, transitions.shape[0])[transitions.visits > 0]
+    return [*ends, *labelled.tolist()]
+
+
+def _state_columns(transitions: Transitions) -> dict[str, Array]:
+    labels = transitions.labels
+    columns = {
+        heading: np.array([state[place] for state in labels.states])[transitions.state]
+        for place, heading in enumerate(labels.state_columns)
+    }
+    if transitions.features is not None:
+        columns |= dict(zip(labels.features, transitions.features.T, strict=True))
+    return columns

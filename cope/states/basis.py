@@ -1,0 +1,84 @@
+"""Nyström features of several kernels, reduced to one orthonormal basis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from cope.core.arrays import Array
+from cope.kernels import Kernel, Points
+from cope.states.points import evenly
+from cope.states.tall import BATCH
+
+PRIORITY = 100.0
+"""The weight that keeps a finite kernel's features among the principal components."""
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Functions of mean square one. The first is the constant, and the rest have mean zero."""
+
+    landmarks: Mapping[Kernel, Points]
+    mixing: Array
+    offset: Array
+    roots: Mapping[Kernel, Array]
+    """For each kernel, the R with k(x, x') ≈ basis(x) R Rᵀ basis(x')."""
+    plain: int
+    """How many functions, at the front, span the constant, the labels and the linear terms."""
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    def __call__(self, points: Points, dtype: type = float) -> Array:
+        out: Array = np.empty((len(points.values), self.size), dtype)
+        for begin in range(0, len(out), BATCH):
+            batch = points[begin : begin + BATCH]
+            columns = np.hstack([kernel(batch, at) for kernel, at in self.landmarks.items()])
+            out[begin : begin + BATCH] = columns @ self.mixing + self.offset
+        return out
+
+
+def fit_basis(kernels: Sequence[Kernel], sample: Points, rank: int, tolerance: float) -> Basis:
+    """Keep at most `rank` functions, and none with under `tolerance` of a kernel's variance."""
+    landmarks, whitening, features = {}, [], []
+    candidates = sample[_candidates(sample, max(128, 3 * rank))]
+    for kernel in kernels:
+        gram = kernel(candidates, candidates)
+        root, order, found, _ = linalg.lapack.dpstrf(gram, tolerance / 10 * gram.diagonal().mean())
+        kept = found if kernel.is_finite else min(found, rank + 4)
+        landmarks[kernel] = candidates[order[:kept] - 1]
+        whitening.append(linalg.solve_triangular(root[:kept, :kept], np.eye(kept)))
+        features.append(kernel(sample, landmarks[kernel]) @ whitening[-1])
+    count = len(sample.values)
+    weight = np.concatenate(
+        [
+            np.full(f.shape[1], PRIORITY**k.is_finite / np.sqrt((f**2).sum() / count + 1e-300))
+            for k, f in zip(kernels, features, strict=True)
+        ]
+    )
+    stacked = np.hstack(features) * weight
+    mean = stacked.mean(axis=0)
+    stacked -= mean
+    variances, vectors = np.linalg.eigh(stacked.T @ stacked / count)
+    chosen = np.flatnonzero(variances > tolerance)[::-1][: rank - 1]
+    rotation = np.pad(vectors[:, chosen] / np.sqrt(variances[chosen]), ((0, 0), (1, 0)))
+    constant = np.eye(len(chosen) + 1)[0]
+    values = stacked @ rotation + constant
+    return Basis(
+        landmarks,
+        linalg.block_diag(*whitening) @ (weight[:, None] * rotation),
+        constant - mean @ rotation,
+        {k: values.T @ f / count for k, f in zip(kernels, features, strict=True)},
+        1 + int(np.count_nonzero(variances[chosen] > len(kernels))),
+    )
+
+
+def _candidates(sample: Points, count: int) -> Array:
+    """Points that may become landmarks. Every label has one, so that none is lost."""
+    spread = evenly(len(sample.values), count)
+    if sample.labels == sample.numeric:
+        return spread
+    firsts = np.unique(sample.values[:, sample.labels], axis=0, return_index=True)[1]
+    return np.union1d(spread, firsts)

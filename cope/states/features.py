@@ -1,0 +1,242 @@
+"""Φ(s, a, u) = (one-hot block) ⊗ ψ(s) ⊗ χ(u): what a reward or a value may depend on.
+
+Everything downstream is written against `Features`, and never asks what kind of log it has.
+
+- A *block* is a set of rows with coefficients of its own, so that XᵀX is block diagonal.
+  Coefficients and moments are arrays [block, k], where k runs over ψ and then χ.
+- A *site* is a distinct state: a label, or one row of a log with numeric states.
+- A *node* is a function of the state in which values are expressed, or LOST or END.
+"""
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from cope.core.arrays import Array, dots, sum_by
+from cope.core.transitions import Transitions
+from cope.states.posterior import Posterior
+
+if TYPE_CHECKING:
+    from cope.states.regression import Regression
+
+Edges = tuple[Array, Array, Array]
+"""A chain's moves: the nodes that they leave, the nodes that they enter, and their chances."""
+
+
+@dataclass(frozen=True, eq=False)
+class GramMatrix:
+    """XᵀX in blocks [block, k, k], where a row of X is the posterior mean of Φ."""
+
+    imputed: Array
+    """Σ E[Φ Φᵀ], as if each row's U had been drawn from its posterior."""
+    shadow: Array
+    """Σ E[Φ] E[Φ]ᵀ, which pairs U with an independent copy of it."""
+    noise: Array | None
+    """What the noise of a few draws adds to that."""
+
+
+@dataclass(frozen=True, eq=False)
+class Features(ABC):
+    transitions: Transitions
+    posterior: Posterior
+    block: Array
+    """Each group's block."""
+    site: Array
+    """Each group's site."""
+    site_rows: Array
+    shape: tuple[int, ...]
+    """The axes of the coefficients: [state, action, u] or [action, ψ, χ]."""
+    is_tabular: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def block_action(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def constant(self) -> Array:
+        """The function 1 of the state, on the nodes."""
+
+    @abstractmethod
+    def totals(self, values: Array) -> Array:
+        """Σ ψ(s) ⊗ values in each block, for values [group, j]."""
+
+    @abstractmethod
+    def outer(self, weights: Array) -> Array:
+        """[block, p, ψ, ψ]: Σ weight ψ ψᵀ, for weights [group, p]."""
+
+    @abstractmethod
+    def own(self, coefficients: Array) -> Array:
+        """[group, j]: a function's coefficients on χ, at each group's state and action."""
+
+    @abstractmethod
+    def at_sites(self, coefficients: Array) -> Array:
+        """[site, action, j]: the same, for every action."""
+
+    @abstractmethod
+    def target(self, mass: Array) -> Array:
+        """The moments of a mass [site, action, j]. It is the transpose of `at_sites`."""
+
+    @abstractmethod
+    def state_totals(self, values: Array) -> Array:
+        """Σ values × the nodes' functions, for values [site, ...]."""
+
+    @abstractmethod
+    def state_solve(self, totals: Array) -> Array:
+        """Those totals, times the inverse of the functions' Gram matrix over the rows."""
+
+    @abstractmethod
+    def state_values(self, coefficients: Array) -> Array:
+        """A function of the state at each site. It is the transpose of `state_totals`."""
+
+    @abstractmethod
+    def given_pair(self, values: Array) -> Array:
+        """The regression of each group's value on its state and action, at each group."""
+
+    @abstractmethod
+    def following(self, values: Array) -> Array:
+        """A function on all the nodes, at the place to which each group leads."""
+
+    @abstractmethod
+    def arrivals(self, weights: Array) -> Array:
+        """The mass that these groups' weights take to each node: the transpose of `following`."""
+
+    @abstractmethod
+    def moves(self, choices: Array, onward: "Regression") -> Edges:
+        """The chain of a policy's choices [site, action, j], by the regression `onward`."""
+
+    @abstractmethod
+    def policy_table(self, policy: Any) -> Array:
+        """π[site, action, u], with one u if it ignores U; for draws that it sees, E[π χ]."""
+
+    @abstractmethod
+    def as_logged(self) -> Array:
+        """The policy table of doing what the log did."""
+
+    @abstractmethod
+    def sequels(self) -> "Sequels":
+        """Features Z(a, s') of a reward's term in the next state."""
+
+    @property
+    def ridge(self) -> Array | None:
+        """[ψ, ψ]: imagined rows in each block, which keep a smooth regression stable."""
+        return None
+
+    @property
+    def balanced(self) -> Array:
+        """Which of a block's features a reward may depend on."""
+        return np.ones(len(self.unit), bool)
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The share of a row's own outcome in a regression on its state and action."""
+        return np.asarray(1 / self.block_rows.take(self.block))
+
+    def unexpressed(self, mass: Array) -> Array | None:
+        """Weights for the detail of a mass [site, action] that the features miss, if they can."""
+        return None
+
+    @property
+    def weak(self) -> Self:
+        """A link for what these features remember. A strong one would keep both alive."""
+        link: Self = weakref.proxy(self)
+        return link
+
+    @cached_property
+    def unit(self) -> Array:
+        """The coefficients of the function 1 in any block."""
+        return np.outer(np.eye(1, self.rank), self.posterior.one).ravel()
+
+    @cached_property
+    def block_rows(self) -> Array:
+        return self.by_block(self.transitions.count)
+
+    @property
+    def rank(self) -> int:
+        """The number of functions of the state within a block."""
+        return 1 if self.is_tabular else self.shape[1]
+
+    def by_block(self, values: Array) -> Array:
+        return sum_by(self.block, values, len(self.block_action))
+
+    def by_site(self, values: Array) -> Array:
+        return sum_by(self.site, values, len(self.site_rows)) if self.is_tabular else values
+
+    def moments(self, values: Array) -> Array:
+        """Xᵀ values, for a value that all rows of a group share."""
+        return self.totals((self.transitions.count * values)[:, None] * self.posterior.mean)
+
+    def at_rows(self, coefficients: Array) -> Array:
+        """X coefficients."""
+        return dots(self.own(coefficients), self.posterior.mean)
+
+    def given_state(self, values: Array) -> Array:
+        """[site, j]: the regression of values [group, j] on the state."""
+        totals = self.state_totals(self.by_site(self.transitions.count[:, None] * values))
+        return self.state_values(self.state_solve(totals))
+
+    def variance(self, residual: Array, scatter: Array) -> Array:
+        """Each block's variance, from groups with these mean residuals and scatters.
+
+        A block borrows one row's worth from all the others, and they one from the rewards, so
+        that a thin block never looks sure.
+        """
+        transitions = self.transitions
+        squares = self.by_block(scatter + transitions.count * residual**2)
+        freedom = (self.block_rows - self.rank).clip(0)
+        pooled = (squares.sum() + transitions.reward_variance) / (freedom.sum() + 1)
+        return np.asarray((squares + pooled) / (freedom + 1))
+
+    def imputed_gram(self, weight: Array) -> Array:
+        return self._gram(weight, self.posterior.with_itself, self.imagined(same_draw=True))
+
+    def gram(self, weight: Array) -> GramMatrix:
+        """The Gram matrices of groups that count for `weight` rows each."""
+        imputed, mean, gap = self.imputed_gram(weight), self.posterior.mean, self.posterior.gap
+        if self.posterior.size == 1:
+            return GramMatrix(imputed, imputed, None)
+        observed = self._gram(weight, lambda j: mean * mean[:, [j]], self.imagined(False))
+        if gap is None:
+            return GramMatrix(imputed, observed, None)
+        noise = self._gram(weight, lambda j: gap * gap[:, [j]], 0)
+        return GramMatrix(imputed, observed - noise, noise)
+
+    def _gram(self, weight: Array, pairing: Callable[[int], Array], prior: Array | float) -> Array:
+        r, m = self.posterior.size, self.rank
+        gram = np.zeros((len(self.block_action), m, r, m, r))
+        for j in range(r):
+            products = weight[:, None] * pairing(j)
+            used = j + np.flatnonzero(products[:, j:].any(axis=0))
+            for k, block in zip(used, self.outer(products[:, used]).swapaxes(0, 1), strict=True):
+                gram[:, :, j, :, k] = gram[:, :, k, :, j] = block
+        return gram.reshape(-1, m * r, m * r) + prior
+
+    def imagined(self, same_draw: bool) -> Array | float:
+        """The Gram matrix of the ridge's rows, whose posterior is the log's mean."""
+        if self.ridge is None:
+            return 0.0
+        posterior, share = self.posterior, self.transitions.count / self.transitions.rows
+        mean = share @ posterior.mean
+        if not same_draw:
+            return np.kron(self.ridge, np.outer(mean, mean))
+        square = [share @ posterior.with_itself(j) for j in range(posterior.size)]
+        return np.kron(self.ridge, square) + 1e-9 * np.eye(self.rank * posterior.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Sequels:
+    """Z(a, s'), with its products. A censored row has terms of its own, as its s' could be any."""
+
+    at_rows: Callable[[Array], Array]
+    """Z g."""
+    totals: Callable[[Array], Array]
+    """Zᵀ values, for a value that all rows of a group share."""
+    gram: Callable[[Array], Any]
+    """From a weight for each block, ZᵀZ."""
+    mixed: Any
+    """XᵀZ, with the blocks laid end to end."""

@@ -1,0 +1,106 @@
+"""Features of labelled states: a block for each (s, a), in which ψ is the constant."""
+
+import weakref
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from cope.core.arrays import Array, divide, normalise, renumber, sum_by
+from cope.core.endings import censored, destination
+from cope.core.transitions import Transitions
+from cope.states.features import Edges, Features, Sequels
+from cope.states.posterior import Posterior
+from cope.states.regression import Regression
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(Features):
+    is_tabular: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, transitions: Transitions) -> "OneHot":
+        # A log remembers its features. A strong link back would keep both alive too long.
+        return cls(
+            weakref.proxy(transitions),
+            Posterior(transitions.posterior),
+            transitions.cell,
+            transitions.state,
+            transitions.visits,
+            transitions.shape,
+        )
+
+    @cached_property
+    def block_action(self) -> Array:
+        return np.tile(np.arange(self.shape[1]), self.shape[0])
+
+    @property
+    def constant(self) -> Array:
+        return np.ones(self.shape[0])
+
+    @cached_property
+    def _node(self) -> Array:
+        return np.asarray(destination(self.transitions) % (self.shape[0] + 2))
+
+    def totals(self, values: Array) -> Array:
+        return self.by_block(values)
+
+    def outer(self, weights: Array) -> Array:
+        return self.by_block(weights)[:, :, None, None]
+
+    def own(self, coefficients: Array) -> Array:
+        return coefficients.take(self.block, axis=0)
+
+    def at_sites(self, coefficients: Array) -> Array:
+        return coefficients.reshape(self.shape)
+
+    def target(self, mass: Array) -> Array:
+        return mass.reshape(-1, self.shape[2])
+
+    def state_totals(self, values: Array) -> Array:
+        return values
+
+    def state_solve(self, totals: Array) -> Array:
+        return divide(totals.T, self.site_rows).T
+
+    def state_values(self, coefficients: Array) -> Array:
+        return coefficients
+
+    def given_pair(self, values: Array) -> Array:
+        return self.own(divide(self.by_block(self.transitions.count * values), self.block_rows))
+
+    def following(self, values: Array) -> Array:
+        return values.take(self._node)
+
+    def arrivals(self, weights: Array) -> Array:
+        return sum_by(self._node, weights, self.shape[0] + 2)
+
+    def moves(self, choices: Array, onward: Regression) -> Edges:
+        return self.edges(self.transitions.count * onward.weights(self.target(choices)))
+
+    def edges(self, shares: Array) -> Edges:
+        """The chain in which each group takes this share of its state's mass."""
+        return self.site, self._node, shares
+
+    def policy_table(self, policy: Any) -> Array:
+        return np.asarray(policy)
+
+    def as_logged(self) -> Array:
+        return normalise(self.transitions.support, axis=1)
+
+    def sequels(self) -> Sequels:
+        transitions, (states, actions, values) = self.transitions, self.shape
+        count, known = transitions.count, 2 * (states + 1) * actions
+        key = (2 * (transitions.next_state + 1) + transitions.terminated) * actions
+        key = np.where(censored(transitions), known + np.arange(len(key)), key + transitions.action)
+        distinct, sequel = renumber(key, known + len(key))
+        places = (values * self.block[:, None] + np.arange(values)).ravel(), sequel.repeat(values)
+        shape = states * actions * values, len(distinct)
+        return Sequels(
+            lambda g: g.take(sequel),
+            lambda own: np.bincount(sequel, count * own),
+            lambda weight: sparse.diags_array(np.bincount(sequel, count * weight.take(self.block))),
+            sparse.csr_array((transitions.expected.ravel(), places), shape),
+        )

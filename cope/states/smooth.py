@@ -1,0 +1,282 @@
+"""Features of numeric states or draws: a block for each action, with smooth ψ and χ.
+
+They are kept as factors, and sums over rows are taken in batches, in linear time.
+"""
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import linalg
+
+from cope.core.arrays import Array, dots
+from cope.core.endings import END, LOST, censored, destination
+from cope.core.memory import remembered
+from cope.core.transitions import UNKNOWN, Transitions
+from cope.kernels import Kernel
+from cope.policies.by_row import row_policy
+from cope.states.basis import Basis
+from cope.states.features import Edges, Features, Sequels
+from cope.states.points import confounder_of, state_points
+from cope.states.posterior import Posterior
+from cope.states.regression import Regression
+from cope.states.space import Bases, Space, fit_bases
+from cope.states.tall import BATCH, Lookup, cross, times
+
+SINGLE_PRECISION_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth(Features):
+    bases: Bases
+    state: Array
+    """ψ(s) at each group."""
+    next_state: Lookup
+    """ψ(s'), or zero where that is unknown."""
+    is_tabular: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, transitions: Transitions, space: Space) -> "Smooth":
+        bases, groups = fit_bases(transitions, space), len(transitions.count)
+        dtype: Any = np.float32 if groups > SINGLE_PRECISION_ROWS else np.float64
+        posterior = _posterior(transitions, bases.confounder, dtype)
+        return cls(
+            weakref.proxy(transitions),
+            posterior,
+            transitions.action,
+            np.arange(groups),
+            transitions.count,
+            (transitions.shape[1], bases.state.size, posterior.size),
+            bases,
+            *_state_features(transitions, bases.state, dtype),
+        )
+
+    @property
+    def block_action(self) -> Array:
+        return np.arange(self.shape[0])
+
+    @property
+    def constant(self) -> Array:
+        return np.asarray(np.eye(1, self.rank)[0])
+
+    @property
+    def ridge(self) -> Array:
+        """One row, spread over the log. The constant stays free."""
+        return np.diag(1 - self.constant)
+
+    @property
+    def balanced(self) -> Array:
+        """U's curvature may vary only with the state's labels and linear terms.
+
+        Curvature is hard to reveal. Crossed with every ψ, it would drown in the draws' noise.
+        """
+        if self.transitions.draws is None:
+            return super().balanced
+        psi, chi = np.indices(self.shape[1:]).reshape(2, -1)
+        return np.asarray((psi < self.bases.state.plain) | (chi < self.bases.confounder.plain))
+
+    @cached_property
+    def _rows_by_action(self) -> list[Array]:
+        return [np.flatnonzero(self.block == action) for action in self.block_action]
+
+    def _batches(self) -> Iterator[tuple[int, Array, Array]]:
+        """An action, a batch of its rows, and their ψ."""
+        for action, own in enumerate(self._rows_by_action):
+            for begin in range(0, len(own), BATCH):
+                rows = own[begin : begin + BATCH]
+                yield action, rows, self.state.take(rows, axis=0).astype(float, copy=False)
+
+    def totals(self, values: Array) -> Array:
+        sums = np.zeros((*self.shape[:2], values.shape[1]))
+        for action, rows, state in self._batches():
+            sums[action] += state.T @ values[rows]
+        return sums.reshape(len(sums), -1)
+
+    def outer(self, weights: Array) -> Array:
+        sums = np.zeros((self.shape[0], weights.shape[1], self.rank, self.rank))
+        for action, rows, state in self._batches():
+            for total, weight in zip(sums[action], weights[rows].T, strict=True):
+                total += (state.T * weight) @ state
+        return sums
+
+    def own(self, coefficients: Array) -> Array:
+        by_action = coefficients.reshape(*self.shape[:2], -1)
+        own = np.empty((len(self.block), by_action.shape[2]))
+        for action, rows, state in self._batches():
+            own[rows] = state @ by_action[action]
+        return own
+
+    def at_sites(self, coefficients: Array) -> Array:
+        flat = coefficients.reshape(self.shape).swapaxes(0, 1).reshape(self.rank, -1)
+        return times(self.state, flat).reshape(-1, self.shape[0], self.shape[2])
+
+    def target(self, mass: Array) -> Array:
+        return self.state_totals(mass).swapaxes(0, 1).reshape(self.shape[0], -1)
+
+    def state_totals(self, values: Array) -> Array:
+        sums = cross(self.state, values.reshape(len(values), -1))
+        return sums.reshape(self.rank, *values.shape[1:])
+
+    def state_solve(self, totals: Array) -> Array:
+        return np.asarray(self._state_inverse @ totals)
+
+    def state_values(self, coefficients: Array) -> Array:
+        return times(self.state, coefficients)
+
+    @cached_property
+    def _action_grams(self) -> Array:
+        return self.outer(self.transitions.count[:, None])[:, 0]
+
+    @cached_property
+    def _state_inverse(self) -> Array:
+        return np.asarray(linalg.pinvh(self._action_grams.sum(axis=0)))
+
+    @cached_property
+    def _action_inverses(self) -> Array:
+        return np.asarray(np.linalg.pinv(self._action_grams + self.ridge, hermitian=True))
+
+    @cached_property
+    def _onward(self) -> Lookup:
+        """Each group's next place, in terms of the nodes."""
+        node, own = destination(self.transitions), self.next_state
+        return Lookup(own.table, np.where(node < 0, -1, own.index), node[:, None] == [LOST, END])
+
+    def given_pair(self, values: Array) -> Array:
+        moments = self.totals((self.site_rows * values)[:, None])
+        return self.own(self._action_inverses @ moments[:, :, None])[:, 0]
+
+    def following(self, values: Array) -> Array:
+        return times(self._onward, values)
+
+    def arrivals(self, weights: Array) -> Array:
+        return cross(self._onward, weights[:, None])[:, 0]
+
+    def _mixed(self, weight: Array, columns: Any) -> Array:
+        """[action, k, column]: Xᵀ columns."""
+        sums = np.zeros((*self.shape, columns.shape[1]))
+        for action, rows, state in self._batches():
+            batch = columns[rows]
+            for j, mean in enumerate(self.posterior.mean[rows].T):
+                sums[action, :, j] += (state.T * (weight[rows] * mean)) @ batch
+        return sums.reshape(len(sums), -1, columns.shape[1])
+
+    @remembered
+    def _next_nodes(self, onward: Regression) -> Array:
+        """[action, ψ, χ, node]: the regression of each node's function at the next place."""
+        mixed = self._mixed(self.transitions.count * onward.weight, self._onward)
+        return np.asarray((onward.inverse @ mixed).reshape(*self.shape, -1))
+
+    def moves(self, choices: Array, onward: Regression) -> Edges:
+        matrix = sum(
+            cross(self.state, self.state, self.site_rows * choices[:, a, j])
+            @ self._next_nodes(onward)[a, :, j]
+            for a, j in np.ndindex(choices.shape[1:])
+        )
+        matrix = self.state_solve(np.asarray(matrix))
+        source, node = np.indices(matrix.shape).reshape(2, -1)
+        return source, node, matrix.ravel()
+
+    def policy_table(self, policy: Any) -> Array:
+        policy, transitions = row_policy(policy), self.transitions
+        if not policy.sees_confounder:
+            return np.asarray(policy.at(transitions, 0)[:, :, None])
+        if transitions.draws is None:
+            return np.stack([policy.at(transitions, u) for u in range(self.shape[2])], axis=2)
+        sums, tables = np.zeros((len(self.site), self.shape[0], self.shape[2])), list[Array]()
+        for atom, weight, points in confounder_of(transitions).each():
+            table = policy.at(transitions, atom)[:, :, None]
+            sums += table * (weight * self.bases.confounder(points))[:, None, :]
+            if len(tables) < 2 and not (tables and np.array_equal(table, tables[0])):
+                tables.append(table)
+        return sums if len(tables) > 1 else tables[0]  # It may take U and ignore it.
+
+    def confounder_root(self, kernel: Kernel) -> Array:
+        """R, such that χ R Rᵀ χ' is a kernel on the confounder."""
+        basis = self.bases.confounder
+        if self.transitions.draws is None:
+            return np.asarray(basis(confounder_of(self.transitions).sample) @ basis.roots[kernel])
+        return basis.roots[kernel]
+
+    def as_logged(self) -> Array:
+        return np.eye(self.shape[0])[self.block, :, None]
+
+    @cached_property
+    def leverage(self) -> Array:
+        leverage = np.empty(len(self.block))
+        for action, rows, state in self._batches():
+            leverage[rows] = dots(state @ self._action_inverses[action], state)
+        return leverage
+
+    @cached_property
+    def propensity(self) -> tuple[Array, Array]:
+        """P(a | s) by least squares [site, action], and the most that its standard error can be."""
+        variance = np.empty(len(self.site))
+        for _, rows, state in self._batches():
+            variance[rows] = dots(state @ self._state_inverse, state) / 4
+        fitted = self.state_values(self.state_solve(self._action_grams[:, 0].T))
+        return fitted, np.sqrt(variance.clip(0))[:, None]
+
+    def unexpressed(self, mass: Array) -> Array:
+        """The part of the importance weights d π_e / (n π_b) that is orthogonal to ψ.
+
+        A target can follow detail of the state that the features miss, and so can the reward.
+        These weights pick up what the two share, which makes the estimate doubly robust. A
+        propensity counts as no less than can be told from zero: two standard errors.
+        """
+        taken, (fitted, error) = (self.site, self.block), self.propensity
+        weights = mass[taken] / self.site_rows / np.maximum(fitted[taken], 2 * error[:, 0])
+        return np.asarray(weights - self.given_pair(weights))
+
+    def sequels(self) -> Sequels:
+        transitions, count = self.transitions, self.transitions.count
+        cut, ended = censored(transitions)[:, None], transitions.terminated[:, None]
+        beside = ended[:, : int(ended.any())]
+        if cut.any():
+            beside = np.hstack([beside, cut * self.state])
+        z = replace(self.next_state, beside=beside)
+        width = z.shape[1]
+        grams = np.zeros((self.shape[0], width, width))
+        for action, rows, _ in self._batches():
+            grams[action] += (z[rows].T * count[rows]) @ z[rows]
+
+        def at_rows(g: Array) -> Array:
+            return np.asarray(times(z, g.reshape(-1, width).T)[self.site, self.block])
+
+        return Sequels(
+            at_rows,
+            lambda own: cross(z, self.as_logged()[:, :, 0], count * own).T.ravel(),
+            lambda weight: linalg.block_diag(*(weight[:, None, None] * grams)),
+            linalg.block_diag(*self._mixed(count, z)),
+        )
+
+
+def _state_features(transitions: Transitions, basis: Basis, dtype: Any) -> tuple[Array, Lookup]:
+    """ψ(s) and ψ(s'). Most next states are the following row's state, and share its features."""
+    (here, there), groups = state_points(transitions), len(transitions.count)
+    known = transitions.next_state != UNKNOWN
+    apart = known & np.append((there.values[:-1] != here.values[1:]).any(axis=1), True)
+    points = np.vstack([here.values, there.values[apart], here.values[:1]])
+    table = basis(replace(here, values=points), dtype)
+    table[-1] = 0
+    index = np.where(
+        apart, groups + np.cumsum(apart) - 1, np.where(known, np.arange(groups) + 1, -1)
+    )
+    return table[:groups], Lookup(table, index, np.zeros((groups, 0)))
+
+
+def _posterior(transitions: Transitions, basis: Basis, dtype: Any) -> Posterior:
+    if transitions.draws is None:
+        return Posterior(transitions.posterior)
+    confounder, shape = confounder_of(transitions), (len(transitions.count), basis.size)
+    halves, square = np.zeros((2, *shape)), np.zeros((*shape, basis.size), dtype)
+    first, second = confounder.atoms // 2, confounder.atoms - confounder.atoms // 2
+    for place, (_, weight, points) in enumerate(confounder.each()):
+        chi = basis(points)
+        halves[int(place >= first)] += weight * chi
+        square += (weight * chi).astype(dtype)[:, :, None] * chi.astype(dtype)[:, None, :]
+    gap = halves[0] * np.sqrt(second / first) - halves[1] * np.sqrt(first / second)
+    gap[:, 0] = 0
+    return Posterior(halves.sum(axis=0), square, gap)

@@ -1,0 +1,105 @@
+"""The functions ψ(s) and χ(u) of smooth features, and how many of each a log gets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cope.core.transitions import Transitions
+from cope.errors import InputError
+from cope.kernels import CONFOUNDER, Delta, Gaussian, Kernel, Linear, Points, Product, Sum
+from cope.states.basis import Basis, fit_basis
+from cope.states.points import SAMPLE, confounder_of, evenly, state_points
+
+USUAL_FEATURES, MOST_FEATURES = 900, 4_096
+Rank = int | tuple[int, int] | None
+FEW_VALUES = 12
+"""Draws with no more distinct values than this are labels."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """The bases always span the default kernels, so that an interval never rests on a user's."""
+
+    kernel: Kernel | None = None
+    rank: Rank = None
+    """The most functions of the state, or of the state and of the confounder."""
+
+    def __post_init__(self) -> None:
+        if self.kernel is not None and not isinstance(self.kernel, Kernel):
+            raise InputError(f"kernel must come from cope.kernels, but it is {self.kernel!r}.")
+        if self.rank is not None and not all(
+            isinstance(r, int) and r > 0 for r in self.ranks if r is not None
+        ):
+            raise InputError(f"rank must be a positive whole number, or two, not {self.rank!r}.")
+
+    @property
+    def ranks(self) -> tuple[int | None, int | None]:
+        return self.rank if isinstance(self.rank, tuple) else (self.rank, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Bases:
+    state: Basis
+    confounder: Basis
+    plain: list[tuple[Kernel, Kernel]]
+    """The terms of the one kernel that `paper` uses."""
+
+
+def fit_bases(transitions: Transitions, space: Space) -> Bases:
+    states, values = state_points(transitions)[0], confounder_of(transitions).sample
+    firsts = np.unique(transitions.state, return_index=True)[1]
+    sample = states[np.union1d(evenly(len(transitions.count), SAMPLE), firsts)]
+    of_state, of_confounder = (
+        _state_kernels(sample, len(firsts)),
+        _confounder_kernels(transitions, values),
+    )
+    own: list[tuple[Kernel, Kernel]] = [*space.kernel.terms()] if space.kernel else []
+    plain = own or [(Product((Gaussian(), Delta())), of_confounder[-1])]
+    state_rank, confounder_rank = space.ranks
+
+    least = 1 + values.values.shape[1]
+    usual = FEW_VALUES * 3 if of_confounder[-1].is_finite else least + 3
+    confounder = _fit(
+        [*of_confounder, *(term[1] for term in plain)], values, confounder_rank, usual
+    )
+    per_function, least = transitions.shape[1] * confounder.size, len(firsts) + len(states.numeric)
+    usual = max(
+        least, min(int(np.sqrt(transitions.rows) / 3), 60, USUAL_FEATURES // per_function), 8
+    )
+    if (
+        least if state_rank is None else min(state_rank, transitions.rows)
+    ) * per_function > MOST_FEATURES:
+        raise InputError(
+            f"With {len(firsts):,} state labels, {len(states.numeric)} numeric columns and "
+            f"{transitions.shape[1]} actions, this log needs more than the limit of "
+            f"{MOST_FEATURES:,} features. Merge labels, list ordered ones in numeric=, or lower "
+            "the rank."
+        )
+    state = _fit([*of_state, *(term[0] for term in plain)], sample, state_rank, usual)
+    return Bases(state, confounder, plain)
+
+
+def _fit(kernels: list[Kernel], sample: Points, rank: int | None, usual: int) -> Basis:
+    return fit_basis(list(dict.fromkeys(kernels)), sample, rank or usual, 1e-9 if rank else 1e-5)
+
+
+def _state_kernels(sample: Points, labels: int) -> list[Kernel]:
+    """From smooth to rough, so that no one length scale has to be right."""
+    kernels: list[Kernel] = [Product()]
+    if dimension := len(sample.numeric):
+        names = {columns[0]: name for name, columns in sample.columns.items()}
+        additive = Sum(tuple(Gaussian(names[column], 0.7) for column in sample.numeric))
+        kernels += [Linear(), Gaussian(scale=2 * dimension**0.5), additive]
+        kernels += [Linear() * Linear()] if dimension <= 6 else []
+    if labels > 1:
+        kernels += [Delta(), Delta() * Linear()] if dimension else [Delta()]
+    return [*kernels, Product((Gaussian(), Delta()))] if dimension else kernels
+
+
+def _confounder_kernels(transitions: Transitions, sample: Points) -> list[Kernel]:
+    if not transitions.is_confounded:
+        return [Product()]
+    if transitions.draws is None or len(np.unique(sample.values, axis=0)) <= FEW_VALUES:
+        return [Product(), Delta(CONFOUNDER)]
+    scale = 2 * sample.values.shape[1] ** 0.5
+    return [Product(), Linear(CONFOUNDER), Gaussian(CONFOUNDER, scale)]

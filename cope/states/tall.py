@@ -1,0 +1,46 @@
+"""Products with tall matrices, taken in batches so that no large copy is made."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cope.core.arrays import Array
+
+BATCH = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """The matrix [table[index], beside], which is never formed whole."""
+
+    table: Array
+    index: Array
+    beside: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.table.shape[1] + self.beside.shape[1]
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        found = self.table[self.index[rows]]
+        return np.hstack([found, self.beside[rows]]) if self.beside.shape[1] else np.asarray(found)
+
+
+Tall = Array | Lookup
+
+
+def cross(left: Tall, right: Tall, weight: Array | None = None) -> Array:
+    """Σ_i weight_i left_i right_iᵀ, in double precision."""
+    sums = np.zeros((left.shape[1], right.shape[1]))
+    for begin in range(0, left.shape[0], BATCH):
+        rows = slice(begin, begin + BATCH)
+        sums += left[rows].T @ (right[rows] if weight is None else weight[rows, None] * right[rows])
+    return sums
+
+
+def times(matrix: Tall, coefficients: Array) -> Array:
+    """matrix @ coefficients, in double precision."""
+    out = np.empty((matrix.shape[0], *coefficients.shape[1:]))
+    for begin in range(0, len(out), BATCH):
+        out[begin : begin + BATCH] = matrix[begin : begin + BATCH] @ coefficients
+    return out
