@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from cope.bounds.rows import Rows
 from cope.core.arrays import Array, sum_by
-from cope.inference.closed import exit_chances
+from cope.inference.closed import unseen_exits
 from cope.inference.flow import chain_matrix, chain_of, inflow
 from cope.inference.influence import start_influence
 from cope.inference.interval import Influence
@@ -50,8 +50,8 @@ class Follower:
     def _exits(self) -> Array | None:
         features, criterion = self.rows.features, self.rows.criterion
         moves = chain_matrix(features, features.edges(self._chosen * self.rows.share), criterion)
-        closed = exit_chances(features, moves, self.policy, criterion)
-        return closed[0] if closed else None
+        exits = unseen_exits(features, moves, self.policy, criterion)
+        return exits.chance if exits else None
 
     def run(self, tilt: Array) -> Course:
         rows, features, criterion = self.rows, self.rows.features, self.rows.criterion

@@ -15,7 +15,7 @@ def remembered(function: Callable[Concatenate[Owner, P], T]) -> Callable[Concate
     @wraps(function)
     def recalling(owner: Owner, /, *settings: P.args, **named: P.kwargs) -> T:
         memory: dict[Any, T] = vars(owner).setdefault("_remembered", {})
-        key = (function, *settings, *named.items())
+        key = (function.__module__, function.__qualname__, *settings, *named.items())
         if key not in memory:
             memory[key] = function(owner, *settings, **named)
         return memory[key]

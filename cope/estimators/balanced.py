@@ -11,14 +11,25 @@ from typing import ClassVar
 import numpy as np
 
 from cope.confounders.persistence import persistence
-from cope.core.arrays import Array, apply, divide, dots
+from cope.core.arrays import Array, apply, dots
 from cope.core.conventions import FEW_ROWS
 from cope.core.criteria import Criterion
-from cope.core.stages import Confidence, Estimand, Estimate, Gram, Penalty, weighted_estimate
+from cope.core.stages import (
+    Confidence,
+    Estimand,
+    Estimate,
+    Gram,
+    Penalty,
+    weighted_estimate,
+)
 from cope.core.transitions import Transitions
+from cope.estimators.correction import correction, tilted
 from cope.estimators.penalty import narrowest_penalty
 from cope.estimators.readings import Reading, find_readings
-from cope.estimators.reward_model import confounder_effect, reward_spectrum, reward_variance
+from cope.estimators.reward_model import (
+    reward_spectrum,
+    reward_variance,
+)
 from cope.estimators.weights import Problem, Solution, solve_reading
 from cope.inference import concerns
 from cope.inference.flow import Flow, FlowRatio
@@ -89,10 +100,8 @@ class BalancedWeights:
 
     def solve(self, transitions: Transitions, gram: BalancedGram, C: Penalty) -> BalancedEstimate:
         features, level = features_of(transitions, self.space), gram.confidence.level
-        flow, target = (
-            Flow(features, gram.ratio, gram.criterion),
-            gram.target.reshape(len(gram.spectrum.rows), -1),
-        )
+        flow = Flow(features, gram.ratio, gram.criterion)
+        target = gram.target.reshape(len(gram.spectrum.rows), -1)
         if C == "auto" and gram.ratio.C is not None:
             C = gram.ratio.C
         elif C == "auto":
@@ -103,9 +112,9 @@ class BalancedWeights:
         own = first.errors.interval(transitions, level)
         interval = spanning(errors, transitions, level) if others else own
 
-        correction, by_shape = _correction(problem, first, own.bias_bound > own.std_error / 2)
-        value = float(np.clip(first.errors.centre + correction, own.lower, own.upper))
-        weights, tilt = _tilted(features, first.errors.influence.slope, value - first.errors.centre)
+        change, by_shape = correction(features, first, own)
+        value = float(np.clip(first.errors.centre + change, own.lower, own.upper))
+        weights, tilt = tilted(features, first.errors.influence.slope, value - first.errors.centre)
 
         unidentified = concerns.identification_concern(own, _lasting_bias(problem, first))
         rivals = [o.errors.centre for o in others if not own.lower <= o.errors.centre <= own.upper]
@@ -126,42 +135,15 @@ class BalancedWeights:
         return BalancedEstimate(value, weights, notes, interval, tilt, errors)
 
 
-def _correction(problem: Problem, solution: Solution, matters: bool) -> tuple[float, bool]:
-    """Σ e · μ̂, with μ̂ held to what the bias bound allows; and whether a mixture gave μ̂."""
-    imbalance = solution.errors.imbalances.get("confounder")
-    if imbalance is None or solution.outcome is None or not imbalance.missed.any():
-        return 0.0, False
-    features = problem.flow.features
-    by_shape = matters and solution.outcome is features.transitions.reward
-    effect, by_shape = confounder_effect(features, solution.outcome, by_shape=by_shape)
-    allowed = np.minimum(1, divide(imbalance.cost, np.sqrt(dots(effect, effect)) + 1e-300))
-    each = allowed * dots(imbalance.missed, effect)
-    return float(each.clip(-imbalance.most, imbalance.most).sum()), by_shape
-
-
-def _tilted(features: Features, weights: Array, change: float) -> tuple[Array, float]:
-    """W = n w + tilt × (R − E[R | s, a]), which moves mean(W·R) by `change` and keeps the mass."""
-    transitions = features.transitions
-    if not change:
-        return transitions.rows * weights, 0.0
-    centred = transitions.reward - transitions.mean_reward
-    for apart in (centred - features.given_pair(centred), centred):
-        variance = (
-            transitions.scatter.sum() + (transitions.count * apart) @ centred
-        ) / transitions.rows
-        if variance > 1e-9 * transitions.reward_variance:
-            return transitions.rows * weights + change / variance * apart, change / variance
-    return transitions.rows * weights, 0.0
-
-
 def _lasting_bias(problem: Problem, solution: Solution) -> float:
     """The part of the bias bound that lies in well-logged blocks, and that no ridge removes."""
     imbalances, spectrum = solution.errors.imbalances, problem.spectrum
     lasting = imbalances["interaction"].bound() if "interaction" in imbalances else 0.0
-    if (imbalance := imbalances.get("confounder")) is None:
-        return lasting
     unrevealed = (spectrum.revealed == 0) & (spectrum.rows >= FEW_ROWS)[:, None]
-    return lasting + replace(imbalance, missed=imbalance.missed * unrevealed).bound()
+    if "confounder" not in imbalances or not unrevealed.any():
+        return lasting
+    missed = problem.imbalance(solution.missed * unrevealed).missed
+    return lasting + replace(imbalances["confounder"], missed=missed).bound()
 
 
 def _unweighted_bias(features: Features, target: Array) -> float:

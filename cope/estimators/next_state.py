@@ -11,7 +11,7 @@ from cope.inference.interval import Imbalance
 from cope.states.features import Features, Sequels
 from cope.states.regression import Regression, gram_matrix
 
-PRECISION = 1e-4
+PRECISION = 1e-6
 """A direction of g that Φ explains but for this share is not told apart from it."""
 
 
@@ -52,21 +52,21 @@ class NextStateTerm:
         """What it can cost that weights differ by `gap` from those that match the next states."""
         transitions = self.regression.features.transitions
         rows = self._z.gram(np.ones(len(self.variance))).diagonal()
-        missed = self._z.totals(gap) / np.sqrt(rows + 1)
-        return Imbalance(missed[None], np.sqrt([transitions.rows * transitions.reward_variance]))
+        missed = self._z.totals(gap) * np.sqrt(transitions.rows / (rows + 1))
+        return Imbalance(missed[None], np.sqrt([transitions.reward_variance]))
 
     @property
     def _z(self) -> Sequels:
         return sequels(self.regression.features)
 
     def _solve(self, right: Array, prior: float) -> Array:
-        """By conjugate gradients, with a ridge of `prior` and one that only keeps it finite."""
+        """By conjugate gradients, with a ridge of `prior` or else one that only keeps it finite."""
         features, inverse, mixed = self.regression.features, self.regression.inverse, self._z.mixed
         if (noise := gram_matrix(features).noise) is not None:
             inverse = inverse - inverse @ noise @ inverse
         inverse, across = inverse / self.variance[:, None, None], mixed.T
         gram = self._z.gram(1 / self.variance)
-        ridge = prior + PRECISION * (gram.diagonal() + 1 / self.variance.max())
+        ridge = prior or PRECISION * (gram.diagonal() + 1 / self.variance.max())
         jacobi, shape = 1 / (gram.diagonal() + ridge), (self.size,) * 2
 
         def product(g: Array) -> Array:
@@ -74,4 +74,4 @@ class NextStateTerm:
             return np.asarray(gram @ g - across @ explained.ravel() + ridge * g)
 
         system, scaling = (LinearOperator(shape, f, dtype=float) for f in (product, jacobi.__mul__))
-        return np.asarray(cg(system, right, rtol=PRECISION**2, maxiter=300, M=scaling)[0])
+        return np.asarray(cg(system, right, rtol=PRECISION / 100, maxiter=300, M=scaling)[0])

@@ -39,7 +39,7 @@ class KernelMoments:
     ) -> SpectralGram:
         features = features_of(transitions, self.space)
         root = _kernel_root(features)
-        matrix = gram_matrix(features).shadow - features.imagined(same_draw=False)
+        matrix = gram_matrix(features).shadow - features.imagined
         eigenvalues, vectors = np.linalg.eigh(root.T @ matrix @ root)
         target = target_moments(features, estimand.target, ratio.d).reshape(features.shape)
         return SpectralGram(ratio.notes, eigenvalues.clip(0), root @ vectors, target)

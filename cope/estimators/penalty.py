@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cope.core.arrays import Array
+from cope.core.arrays import Array, apply, dots
+from cope.core.memory import remembered
 from cope.inference.interval import half_width
 from cope.states.spectrum import Spectrum
 
@@ -14,17 +15,22 @@ def narrowest_penalty(spectrum: Spectrum, target: Array, variance: Array, level:
     """The C with the narrowest interval, if each block's outcomes have this variance."""
     if not spectrum.revealed.any():
         return 0.0
-    squares = spectrum.along(target) ** 2
-    least = variance @ np.square(np.einsum("bkm,bk->bm", spectrum.exact, target)).sum(axis=1)
+    live, penalties, noise, missed = _path(spectrum)
+    squares, exact = spectrum.along(target) ** 2, apply(spectrum.exact.swapaxes(1, 2), target)
     cost = np.sqrt(variance * spectrum.rows)
-    # A ridge matters once it nears the rows' worth that the posterior reveals, N λ.
-    worth = np.log10((spectrum.rows[:, None] * spectrum.revealed)[spectrum.revealed > 0])
-    powers = np.arange(np.floor(max(worth.min(), -3)) - 2, worth.max() + 2, 1 / STEPS)
-    penalties, widths = np.append(0, 10**powers), []
-    for C in penalties:
-        gain = spectrum.gain(C)
-        noise = least + variance @ (squares * gain**2 * spectrum.observed).sum(axis=1)
-        bias = cost @ np.sqrt((squares * (1 - gain * spectrum.revealed) ** 2).sum(axis=1))
-        widths.append((np.sqrt(noise), bias))
-    errors, biases = np.transpose(widths)
+    errors = np.sqrt(dots(noise, squares[live]) @ variance[live] + dots(exact, exact) @ variance)
+    biases = np.sqrt(dots(missed, squares[live])) @ cost[live]
+    biases += cost[~live] @ np.sqrt(squares[~live].sum(axis=1))
     return float(penalties[np.argmin(half_width(errors, biases, level))])
+
+
+@remembered
+def _path(spectrum: Spectrum) -> tuple[Array, Array, Array, Array]:
+    """The blocks that C changes, each C, and the squared weights and imbalance of each contrast."""
+    live = np.asarray(spectrum.revealed.any(axis=1))
+    # A ridge matters once it nears the rows' worth that the posterior reveals, N λ.
+    worth = np.log10((spectrum.rows[:, None] * spectrum.revealed)[spectrum.revealed > 0]).clip(-3)
+    penalties = np.append(0, 10 ** np.arange(np.floor(worth.min()) - 2, worth.max() + 2, 1 / STEPS))
+    gains = np.stack([spectrum.gain(C)[live] for C in penalties])
+    missed = (1 - gains * spectrum.revealed[live]) ** 2
+    return live, penalties, gains**2 * spectrum.observed[live], missed

@@ -15,7 +15,7 @@ from cope.core.endings import censored
 from cope.core.memory import remembered
 from cope.core.transitions import Transitions
 from cope.estimators.next_state import NextStateTerm
-from cope.estimators.reward_model import reward_spectrum, reward_variance
+from cope.estimators.reward_model import reward_residual, reward_spectrum, reward_variance
 from cope.states.features import Features
 from cope.states.regression import balanced
 
@@ -87,12 +87,19 @@ def _is_determined(transitions: Transitions) -> bool:
     return bool(scatter.sum() <= 1e-14 * transitions.rows * variance and differences > SURELY_SEEN)
 
 
+@remembered
+def _transition_residual(features: Features) -> Array:
+    """The residuals of f(s, a) + g(a, s')."""
+    regression = balanced(features, reward_spectrum(features), np.inf)
+    left = reward_residual(features)
+    left = left - NextStateTerm(regression, reward_variance(features)).fit(left)[0]
+    return np.asarray(left - features.given_pair(left))
+
+
 def _next_state_suffices(features: Features) -> bool:
     """Whether the posterior says nothing of the rewards that f(s, a) + g(a, s') leaves over."""
     transitions, spectrum = features.transitions, reward_spectrum(features)
-    term = NextStateTerm(balanced(features, spectrum, np.inf), reward_variance(features))
-    left = transitions.reward - term.fit(transitions.reward)[0]
-    left -= features.given_pair(left)
+    left = _transition_residual(features)
     squares = divide(spectrum.along(features.moments(left)) ** 2, spectrum.observed).sum(axis=1)
     score = (squares / features.variance(left, transitions.scatter)).sum()
     contrasts = np.count_nonzero(spectrum.revealed)
@@ -131,7 +138,7 @@ def _spread_follows_confounder(features: Features, residual: Array) -> bool:
     left -= count @ left / transitions.rows
     within = 2 * (count - 1) / count * (transitions.scatter / count) ** 2
     # μ̂ has a relative error of 1/√(its score), and its square twice that.
-    moments = spectrum.along(features.moments(transitions.reward - transitions.mean_reward))
+    moments = spectrum.along(features.moments(reward_residual(features)))
     score = (divide(moments**2, spectrum.observed).sum(axis=1) / reward_variance(features)).sum()
     error = np.sqrt((count * sign**2) @ (left**2 + within) / scale**2 + 4 / max(score, 1))
     return bool(abs(slope - 1) < -ndtri(ALARM) * error < slope)
@@ -158,8 +165,9 @@ def _needs_more_variance(features: Features) -> bool:
     variance, (residual, chance) = reward_variance(features), _additive_fit(features)
     if chance < HINT and features.is_tabular:
         return False
-    left = transitions.reward - features.given_pair(transitions.reward)
-    squares = spectrum.along(features.moments(left)) ** 2 * (spectrum.revealed > 0)
+    squares = spectrum.along(features.moments(reward_residual(features))) ** 2 * (
+        spectrum.revealed > 0
+    )
     noise = features.variance(residual, transitions.scatter)[:, None] * spectrum.observed
     error = np.sqrt(np.sum(4 * squares * noise + 2 * noise**2))
     explained = np.sum(squares - noise) + ndtri(ALARM) * error
@@ -176,7 +184,7 @@ def _interacts(features: Features) -> bool:
         freedom -= np.count_nonzero(spectrum.revealed)
     if freedom <= 0 or len(rows) == transitions.rows:
         return False
-    count, residual = transitions.count, _additive_fit(features)[0]
+    count, residual = transitions.count, _additive_fit(features)[0] * ~censored(transitions)
     usual = features.variance(residual, transitions.scatter).take(features.block)
     # A triple's own squares, where they are larger, keep one rare reward from counting as misfit.
     own, expected, sums = (
@@ -191,7 +199,8 @@ def hidden_variance(features: Features) -> Array:
     """Each group's variance of the reward given (s, a, s'): the most that U can explain."""
     transitions = features.transitions
     triple, (rows, scatter) = triples(transitions), _triple_scatter(transitions)
-    block = features.variance(_additive_fit(features)[0], transitions.scatter)
+    fits = _additive_fit(features)[0], _transition_residual(features)
+    block = np.minimum(*(features.variance(residual, transitions.scatter) for residual in fits))
     repeats = features.by_block(transitions.count * (1 - 1 / rows[triple]))
     within = features.by_block(transitions.count * (scatter / rows)[triple])
     usual = ((within + block) / (repeats + 1)).take(features.block)

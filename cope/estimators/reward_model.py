@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from cope.confounders.mixture import confounder_effects
 from cope.core.arrays import Array, apply, dots, sum_by
 from cope.core.conventions import ALARM, HINT
 from cope.core.memory import remembered
@@ -14,14 +13,19 @@ from cope.states.spectrum import Spectrum, find_spectrum
 
 
 @remembered
+def reward_residual(features: Features) -> Array:
+    """Each group's mean reward, less its regression on the state and the action."""
+    centred = features.transitions.reward - features.transitions.mean_reward
+    return np.asarray(centred - features.given_pair(centred))
+
+
+@remembered
 def reward_variance(features: Features) -> Array:
     """Each block's variance of the reward given the state and the action."""
-    transitions = features.transitions
-    centred = transitions.reward - transitions.mean_reward
-    return features.variance(centred - features.given_pair(centred), transitions.scatter)
+    return features.variance(reward_residual(features), features.transitions.scatter)
 
 
-def _pooled_system(features: Features, spectrum: Spectrum, outcome: Array) -> tuple[Array, ...]:
+def pooled_system(features: Features, spectrum: Spectrum, residual: Array) -> tuple[Array, ...]:
     """Least squares for one function of U for each action, beside any function of the state.
 
     Returns those functions along the contrasts [block, c, j], their information [action, j, j],
@@ -30,7 +34,7 @@ def _pooled_system(features: Features, spectrum: Spectrum, outcome: Array) -> tu
     r, actions = features.posterior.size, features.transitions.shape[1]
     loadings = spectrum.contrasts.swapaxes(1, 2) @ gram_matrix(features).imputed[:, :, :r]
     across = loadings.swapaxes(1, 2)
-    moments = spectrum.along(features.moments(outcome - features.given_pair(outcome)))
+    moments = spectrum.along(features.moments(residual))
     sums = (
         across @ (spectrum.revealed[:, :, None] * loadings),
         across @ (spectrum.observed[:, :, None] * loadings),
@@ -54,8 +58,7 @@ def reward_spectrum(features: Features) -> Spectrum:
         or not transitions.uses_next_state
     ):
         return spectrum
-    centred = transitions.reward - transitions.mean_reward
-    _, information, noise, score = _pooled_system(features, spectrum, centred)
+    _, information, noise, score = pooled_system(features, spectrum, reward_residual(features))
     variance, functions = reward_variance(features), features.posterior.size
     while functions > features.bases.confounder.plain:
         used = slice(1, functions)
@@ -68,24 +71,3 @@ def reward_spectrum(features: Features) -> Spectrum:
     if functions == features.posterior.size:
         return spectrum
     return find_spectrum(features, gram_matrix(features), functions)
-
-
-def confounder_effect(features: Features, outcome: Array, *, by_shape: bool) -> tuple[Array, bool]:
-    """[block, c]: an estimate of U's effect along the contrasts, and whether a mixture gave it.
-
-    It is one function for each action, under a prior by which that varies as much as the noise.
-    `by_shape` asks for the mixture's instead, in the cells where that is borne out.
-    """
-    spectrum, transitions = reward_spectrum(features), features.transitions
-    loadings, information, _, score = _pooled_system(features, spectrum, outcome)
-    prior = np.eye(score.shape[1])
-    pooled = np.linalg.solve(information + prior, score[:, :, None])[:, :, 0]
-    effect = apply(loadings, pooled[features.block_action])
-    mixture = confounder_effects(transitions) if by_shape else None
-    if mixture is None:
-        return effect, False
-    cells, effects = mixture
-    change = np.zeros((transitions.shape[0] * transitions.shape[1], effects.shape[1]))
-    change[cells] = effects - pooled[cells % transitions.shape[1]]
-    moments = features.totals(transitions.expected * change.take(transitions.cell, axis=0))
-    return effect + spectrum.along(moments), True

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cope.core.arrays import Array, apply
+from cope.core.memory import remembered
 from cope.core.stages import Confidence
 from cope.estimators.next_state import NextStateTerm
 from cope.estimators.readings import Reading, hidden_variance
-from cope.estimators.reward_model import reward_variance
+from cope.estimators.reward_model import reward_residual, reward_variance
 from cope.inference.flow import Flow
 from cope.inference.influence import RewardFit, evaluate_flow
-from cope.inference.interval import Errors, Imbalance
-from cope.inference.ranges import limits_and_reach, slow_mixing
+from cope.inference.interval import Errors, Imbalance, Rare
+from cope.inference.mixing import with_rare_moves
+from cope.inference.ranges import limits_and_reach
 from cope.inference.unlogged import worst_cases
+from cope.states.features import Features
 from cope.states.regression import balanced, imputed
 from cope.states.spectrum import Spectrum
 
@@ -26,40 +29,67 @@ class Problem:
     C: float
     confidence: Confidence
 
-    def imbalance(self, missed: Array, variance: Array, span: float) -> Imbalance:
-        """For an outcome with these variances in the blocks, and this range."""
-        mass = np.abs(self.target @ self.flow.features.unit)
-        return Imbalance(missed, np.sqrt(variance * self.spectrum.rows), span * mass)
+    def imbalance(self, missed: Array, ahead: Array | None = None) -> Imbalance:
+        """The cost of missing these contrasts, if the outcome is R, or R and what lies ahead."""
+        features = self.flow.features
+        transitions, future = features.transitions, None
+        deviation, span = _reward_deviation(features), np.ptp(transitions.reward_range)
+        if ahead is not None:
+            future = ahead - features.given_pair(ahead)
+            deviation = np.sqrt(features.local_variance(reward_residual(features) + future))
+            future, span = (
+                np.sqrt(transitions.count / transitions.rows) * future,
+                span + np.ptp(ahead),
+            )
+        most = span * np.abs(self.target @ features.unit) if features.is_tabular else np.inf
+        local = features.local_contrast(apply(self.spectrum.contrasts, missed))
+        return Imbalance(local, deviation, most, future)
+
+
+@remembered
+def _reward_deviation(features: Features) -> Array:
+    return np.asarray(np.sqrt(features.local_variance(reward_residual(features))))
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     errors: Errors
-    outcome: Array | None
-    """The outcome whose imbalance a reward model may correct for, if there is one."""
+    balances: bool
+    missed: Array
+    """[block, c]: the contrasts that the weights miss, as far as the reading cares."""
+    other_outcome: Array | None
+    """What, besides the reward, the weights are to balance."""
     relaxation: float
 
 
 def solve_reading(problem: Problem, reading: Reading) -> Solution:
-    flow, confidence = problem.flow, problem.confidence
-    transitions = flow.features.transitions
-    fitted = _balance if reading in ("confounder", "additive") else _importance
-    fit, imbalances = fitted(problem, reading)
+    flow, confidence, spectrum = problem.flow, problem.confidence, problem.spectrum
+    transitions, balancing = flow.features.transitions, reading in ("confounder", "additive")
+    fit, imbalances = (_balance if balancing else _importance)(problem, reading)
     found = evaluate_flow(flow, problem.target, fit)
-    outcome = None
-    if fitted is _balance:
-        outcome = transitions.reward
-        outcome = outcome if fit.sequel_effect is None else outcome - fit.sequel_effect
-    if flow.ratio.C is not None:
-        outcome, imbalances = _with_future(problem, found.ahead)
+
+    missed, ahead = 0 * spectrum.revealed, None
+    if balancing or reading == "transition":
+        # Even if the next state explains the reward, U may sway it where U is not revealed.
+        missed = spectrum.missed(fit.target, problem.C if balancing else 0)
+        if flow.ratio.C is not None:
+            # The posterior left the next state out, so R + γ h(s') is one outcome to be balanced.
+            foreseen = flow.features.at_rows(flow.onward.fit(found.ahead))
+            ahead = np.where(flow.onward.weight == 0, foreseen, found.ahead)
+            own, missed = missed, spectrum.missed(fit.target, flow.ratio.C)
+            if flow.ratio.C != problem.C:
+                imbalances["the reward's own ridge"] = problem.imbalance(own - missed)
+        imbalances["confounder"] = problem.imbalance(missed, ahead)
 
     value = float(fit.weights @ (transitions.count * transitions.reward))
-    std_error, freedom = found.influence.spread(transitions)
-    limits, reach = limits_and_reach(flow, value, std_error, confidence)
-    stretch, relaxation = slow_mixing(flow, found, std_error, freedom, confidence.level)
+    limits, reach = limits_and_reach(flow, value, found.influence, confidence)
     unlogged = worst_cases(flow, found.values, value, confidence)
-    errors = Errors(value, found.influence, imbalances, unlogged, reach, limits, stretch)
-    return Solution(errors, outcome, relaxation)
+    errors = Errors(
+        value, found.influence, imbalances, unlogged, {"rewards": Rare(fit.weights, reach)}, limits
+    )
+    errors, relaxation = with_rare_moves(flow, found, errors, confidence.level)
+    other = ahead if fit.sequel_effect is None else -fit.sequel_effect
+    return Solution(errors, balancing, missed, other, relaxation)
 
 
 def _importance(problem: Problem, reading: Reading) -> tuple[RewardFit, dict[str, Imbalance]]:
@@ -68,16 +98,11 @@ def _importance(problem: Problem, reading: Reading) -> tuple[RewardFit, dict[str
     transitions, regression = features.transitions, imputed(features)
     weights = _with_total(problem, problem.flow.ratio.weights / transitions.rows)
     fit = RewardFit(regression, target, weights, regression.fit(transitions.reward))
-    if reading == "determined":
+    if reading != "interacting":
         return fit, {}
-    if (
-        reading == "transition"
-    ):  # Where U is not revealed, nothing has tested that it has no effect.
-        missed = problem.spectrum.missed(target, 0)
-        return fit, {"confounder": _of_reward(problem, missed)}
     spread = features.posterior.spread(features.own(apply(regression.inverse, target)))
-    cost = transitions.count * np.sqrt(hidden_variance(features))
-    return fit, {"interaction": Imbalance(spread, cost)}
+    missed = transitions.count[:, None] * spread
+    return fit, {"interaction": Imbalance(missed, np.sqrt(hidden_variance(features)))}
 
 
 def _balance(problem: Problem, reading: Reading) -> tuple[RewardFit, dict[str, Imbalance]]:
@@ -96,33 +121,7 @@ def _balance(problem: Problem, reading: Reading) -> tuple[RewardFit, dict[str, I
             term.imbalance(matching - weights),
         )
     mu = regression.fit(transitions.reward if effect is None else transitions.reward - effect)
-    imbalances["confounder"] = _of_reward(problem, problem.spectrum.missed(target, problem.C))
     return RewardFit(regression, target, _with_total(problem, weights), mu, effect), imbalances
-
-
-def _of_reward(problem: Problem, missed: Array) -> Imbalance:
-    features = problem.flow.features
-    return problem.imbalance(
-        missed, reward_variance(features), np.ptp(features.transitions.reward_range)
-    )
-
-
-def _with_future(problem: Problem, ahead: Array) -> tuple[Array, dict[str, Imbalance]]:
-    """If the posterior left the next state out, R + γ h(s') is one outcome to be balanced."""
-    flow, spectrum = problem.flow, problem.spectrum
-    features, transitions = flow.features, flow.features.transitions
-    assert flow.ratio.C is not None
-    foreseen = features.at_rows(flow.onward.fit(ahead))
-    ahead = np.where(flow.onward.weight == 0, foreseen, ahead)
-    outcome = transitions.reward + ahead
-    variance = features.variance(outcome - features.given_pair(outcome), transitions.scatter)
-    missed = spectrum.missed(problem.target, flow.ratio.C)
-    joint = problem.imbalance(missed, variance, np.ptp(transitions.reward_range) + np.ptp(ahead))
-    future = np.sqrt(transitions.count / transitions.rows) * (ahead - features.given_pair(ahead))
-    return outcome, {
-        "confounder": Imbalance(joint.missed, joint.cost, joint.most, future, spectrum.rows),
-        "own ridge": _of_reward(problem, spectrum.missed(problem.target, problem.C) - missed),
-    }
 
 
 def _with_total(problem: Problem, weights: Array) -> Array:

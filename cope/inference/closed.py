@@ -1,20 +1,29 @@
 """Keep sets of states that the logged chain never leaves from capturing all of its mass."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from cope.core.arrays import Array, sum_by
-from cope.core.conventions import HINT, SURELY_SEEN
+from cope.core.conventions import FEW_ROWS, HINT, SURELY_SEEN
 from cope.core.criteria import Criterion
 from cope.states.features import Features
 
 
-def exit_chances(
+@dataclass(frozen=True, eq=False)
+class Exits:
+    chance: Array
+    """For each state, the chance of an exit that the log has missed."""
+    trap: Array
+    """For a state in a well-logged class that is never left, that class's number; else −1."""
+
+
+def unseen_exits(
     features: Features, moves: Any, policy: Array, criterion: Criterion
-) -> tuple[Array, Array] | None:
-    """For each state, the chance of an exit that the log has missed; and its class.
+) -> Exits | None:
+    """None if no class of states needs one.
 
     A closed class whose N rows never left it gets 1 / (N + 1), by Laplace's rule of succession,
     unless it is clearly the chain's one recurrent class. A discounted sum is safe without, and
@@ -39,4 +48,5 @@ def exit_chances(
         others = max(rows[only] - evidence[only], 1)
         if transitions.count[leaves].sum() * evidence[only] / others > SURELY_SEEN:
             return None
-    return (closed / (evidence + 1))[component[:states]], component[:states]
+    trap = np.where(closed & (evidence >= FEW_ROWS), np.arange(count), -1)
+    return Exits((closed / (evidence + 1))[component[:states]], trap[component[:states]])

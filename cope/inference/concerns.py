@@ -7,6 +7,7 @@ from cope.core.conventions import FEW_ROWS, HINT
 from cope.core.criteria import Criterion
 from cope.core.stages import Concern, Interval, Notes
 from cope.core.transitions import Transitions
+from cope.inference.closed import Exits
 from cope.inference.flow import Flow
 
 NOTABLE = 0.01
@@ -77,21 +78,19 @@ def overlap_concern(flow: Flow, interval: Interval) -> Concern | None:
     )
 
 
-def trap_concern(
-    mass: Array, exits: Array, traps: Array | None, criterion: Criterion
-) -> Concern | None:
+def trap_concern(mass: Array, exits: Exits, criterion: Criterion) -> Concern | None:
     if criterion.is_sum:
-        if mass @ exits < NOTABLE:
+        if (share := min(float(mass @ exits.chance), 1)) < NOTABLE:
             return None
         return Concern(
             "never_ends",
-            f"In {min(mass @ exits, 1):.0%} of episodes the policy enters states from which "
+            f"In {share:.0%} of episodes the policy enters states from which "
             "the log shows it no way to an end, so its total may be unbounded. The interval is "
             "widened and verdicts are withheld. Use the discounted criterion, or log more.",
             withholds_verdict=True,
         )
-    trapped = np.zeros(0) if traps is None else np.bincount(traps + 1, mass)[1:]
-    if not (trapped.max() < 1 - NOTABLE if len(trapped) else mass[exits > 0].sum() > HINT):
+    trapped = np.bincount(exits.trap + 1, mass)[1:]
+    if not (trapped.max() < 1 - NOTABLE if len(trapped) else mass[exits.chance > 0].sum() > HINT):
         return None
     return Concern(
         "disconnected",

@@ -15,6 +15,8 @@ from cope.core.endings import END, LOST
 from cope.core.memory import remembered
 from cope.core.stages import Ratio
 from cope.errors import InputError
+from cope.inference.closed import Exits
+from cope.inference.pooled_model import Prediction
 from cope.states.features import Edges, Features
 from cope.states.regression import Regression, onward
 
@@ -89,12 +91,8 @@ class FlowRatio(Ratio):
     """The chain's matrix, as a CSR matrix's data, indices and row pointers."""
     unlogged: Array | None
     """[site, action]: the visits whose outcome the log cannot show."""
-    traps: Array | None
-    """For a state in a well-logged class that is never left, that class's number; else −1."""
-    shift: Array | None
-    """[site, action, u]: the mass by which logged pairs predict those missing by chance."""
-    borrowed: Array | None
-    """[site, action]: all the mass that a pair gained or lost by that."""
+    exits: Exits | None
+    prediction: Prediction | None
     detail: Array | None
     """Weights for the target's detail that the features miss."""
     C: float | None
@@ -131,7 +129,8 @@ class Flow:
     def target(self) -> Array:
         """t: the target's mean features, or for a sum their expected total."""
         mass = self.mass[:, None, None] * self.choices
-        return self.features.target(mass if self.ratio.shift is None else mass + self.ratio.shift)
+        prediction = self.ratio.prediction
+        return self.features.target(mass + prediction.shift if prediction else mass)
 
     def expected(self, q_values: Array) -> Array:
         """The target's mean of a function [site, action, j], at each site."""

@@ -14,7 +14,7 @@ from cope.core.criteria import Criterion
 from cope.core.endings import END, LOST
 from cope.inference.flow import Flow
 from cope.inference.interval import Influence
-from cope.inference.overlap import pair_variance
+from cope.inference.pooled_model import pair_variance
 from cope.states.features import Features
 from cope.states.regression import Regression, imputed
 
@@ -78,9 +78,11 @@ def evaluate_flow(flow: Flow, target: Array, fit: RewardFit) -> Evaluation:
         # all of its size counts as error.
         imputed_part = later + own if now.freedom is None else later
         unseen["thin cells"] = np.array([(transitions.count * onward.leverage) @ imputed_part])
-    if ratio.borrowed is not None:
+    if ratio.prediction:
         pairs = dots(q_values, prior(features).by_site[:, None])
-        unseen["pooled model"] = ratio.borrowed * np.sqrt(pair_variance(features, pairs, noise))
+        unseen["pooled model"] = ratio.prediction.borrowed * np.sqrt(
+            pair_variance(features, pairs, noise)
+        )
     if transitions.model is not None and transitions.is_confounded:
         slope = now.slope_in_posterior(fit.target, outcome, fit.mu) + prior_slope
         slope += onward.slope_in_posterior(target, ahead, q_ahead)

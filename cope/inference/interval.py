@@ -70,17 +70,15 @@ class Influence:
 class Imbalance:
     """What the weights fail to match, and what that can cost.
 
-    The bias is Σ missed · effect, where each line's effect is a vector no longer than its cost.
+    The bias is Σ missed · effect over the lines, where no effect is longer than `deviation`.
     """
 
     missed: Array
-    cost: Array
+    deviation: Array
     most: Array | float = np.inf
     """What each line can cost at most, by the range of the outcomes."""
     future: Array | None = None
     """If the outcome includes γ h(s'): a vector whose length is that term's deviation."""
-    rows: Array | float = 0.0
-    """With `future`, the rows of each line."""
     extra: float = 0.0
 
     def __neg__(self) -> "Imbalance":
@@ -90,18 +88,18 @@ class Imbalance:
         extra = 0.0
         if self.future is not None and other.future is not None:
             # Even a shared imbalance biases the difference, as the two value functions differ.
-            shared = min(np.sum(side.lengths * np.sqrt(side.rows)) for side in (self, other))
+            shared = min(self._lengths.sum(), other._lengths.sum())
             extra = float(shared * np.linalg.norm(self.future - other.future))
-        cost = np.maximum(self.cost, other.cost)
-        return Imbalance(self.missed - other.missed, cost, self.most + other.most, extra=extra)
+        deviation, most = np.maximum(self.deviation, other.deviation), self.most + other.most
+        return Imbalance(self.missed - other.missed, deviation, most, extra=extra)
 
     @property
-    def lengths(self) -> Array:
+    def _lengths(self) -> Array:
         return np.asarray(np.sqrt(dots(self.missed, self.missed)))
 
     def bound(self) -> float:
         """By Cauchy–Schwarz."""
-        return float(np.minimum(self.cost * self.lengths, self.most).sum() + self.extra)
+        return float(np.minimum(self.deviation * self._lengths, self.most).sum() + self.extra)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +132,35 @@ class Unlogged:
 
 
 @dataclass(frozen=True, eq=False)
+class Rare:
+    """Outcomes so rare that the log may have missed them."""
+
+    weights: Array
+    reach: Sides
+    """How far below and above the usual such an outcome could lie."""
+
+    def __neg__(self) -> "Rare":
+        return Rare(-self.weights, self.reach)
+
+    def __sub__(self, other: "Rare") -> "Rare":
+        below, above = np.maximum(self.reach, other.reach)
+        return Rare(self.weights - other.weights, (below, above))
+
+    def jumps(self, count: Array, std_error: float) -> Array:
+        """For each side, how much the variance would grow for each unit that the value moved.
+
+        This is the score interval's idea. A value that is δ higher needs more of the highest
+        outcomes, which bring their own variance. For a proportion it gives Wilson's interval.
+        """
+        reach, parts = np.array(self.reach), (self.weights.clip(0), (-self.weights).clip(0))
+        squares = np.array([count @ part**2 for part in parts])
+        noise = std_error**2 / (squares.sum() or np.inf)
+        gain = (reach**2 - noise).clip(0) / reach.clip(1e-150)
+        up, down = squares / [count @ part or 1 for part in parts]
+        return np.asarray(np.maximum(up * gain, down * gain[::-1]))
+
+
+@dataclass(frozen=True, eq=False)
 class Errors:
     """An estimate, and each way in which it can be off."""
 
@@ -141,8 +168,7 @@ class Errors:
     influence: Influence
     imbalances: Mapping[str, Imbalance]
     unlogged: Mapping[str, Unlogged]
-    reach: Sides
-    """How far below and above the usual a rare outcome could lie."""
+    rare: Mapping[str, Rare]
     limits: Sides = (-np.inf, np.inf)
     """The least and greatest possible value."""
     stretch: Sides = (1.0, 1.0)
@@ -154,7 +180,7 @@ class Errors:
             self.influence - other.influence,
             _less(self.imbalances, other.imbalances),
             _less(self.unlogged, other.unlogged),
-            (max(self.reach[0], other.reach[0]), max(self.reach[1], other.reach[1])),
+            _less(self.rare, other.rare),
             (self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]),
             (max(*self.stretch, *other.stretch),) * 2,
         )
@@ -165,7 +191,8 @@ class Errors:
         z = ndtri((1 + level) / 2)
         stretch = np.array(self.stretch if freedom < 2 * FEW_ROWS else (1, 1))
         student = std_error * stretch * stdtrit(freedom, (1 + level) / 2) / z
-        jump = z / 2 * self._jumps(transitions.count, std_error)
+        jumps = [part.jumps(transitions.count, std_error) for part in self.rare.values()]
+        jump = z / 2 * np.sum(jumps, axis=0)
         half = half_width(np.maximum(student, jump + np.hypot(jump, std_error)), bias, level)
         sides = np.array([-1, 1])
         plain = self.centre + sides * half
@@ -173,18 +200,6 @@ class Errors:
         lower, upper = widened.clip(*self.limits)
         below, above = np.abs([lower, upper] - plain.clip(*self.limits))
         return Interval(*map(float, (lower, upper, std_error, bias, below, above)))
-
-    def _jumps(self, count: Array, std_error: float) -> Array:
-        """For each side, how much the variance would grow for each unit that the value moved.
-
-        This is the score interval's idea. A value that is δ higher needs more of the highest
-        outcomes, which bring their own variance. For a proportion it gives Wilson's interval.
-        """
-        slope, reach = self.influence.slope, np.array(self.reach)
-        noise = std_error**2 / (count @ slope**2 or np.inf)
-        gain = np.where(reach**2 > noise, reach - noise / reach.clip(1e-300), 0)
-        up, down = (count @ w**2 / (count @ w or 1) for w in (slope.clip(0), (-slope).clip(0)))
-        return np.asarray(np.maximum(up * gain, down * gain[::-1]))
 
 
 def spanning(readings: Sequence[Errors], transitions: Transitions, level: float) -> Interval:
@@ -201,7 +216,7 @@ def half_width(std_error: Array | float, bias: Array | float, level: float) -> A
     """The `level` quantile of |N(bias, std_error²)|, by Newton's method."""
     shift = np.minimum(bias, 40 * std_error) / np.maximum(std_error, 1e-300)
     x = np.maximum(shift + ndtri(level), ndtri((1 + level) / 2))
-    for _ in range(5 if shift.any() else 0):
+    for _ in range(3 if shift.any() else 0):
         density = np.exp(-((x - shift) ** 2) / 2) + np.exp(-((x + shift) ** 2) / 2)
         x = x - (ndtr(x - shift) - ndtr(-x - shift) - level) * np.sqrt(2 * np.pi) / density
     width: Array = bias + (x - shift) * std_error

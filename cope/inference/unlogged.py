@@ -2,15 +2,53 @@
 
 import numpy as np
 
+from cope.confounders.prior import action_chances
 from cope.core.arrays import Array, divide
 from cope.core.conventions import FEW_ROWS
-from cope.core.endings import END, LOST
+from cope.core.criteria import Criterion
+from cope.core.endings import END, LOST, destination
+from cope.core.memory import remembered
 from cope.core.stages import Confidence
 from cope.errors import InputError
+from cope.inference.closed import Exits
 from cope.inference.concerns import NOTABLE
 from cope.inference.flow import Flow
 from cope.inference.interval import Unlogged
+from cope.inference.overlap import Overlap
 from cope.inference.ranges import known_range
+from cope.states.features import Features
+from cope.states.regression import imputed
+
+
+def unlogged_chances(
+    features: Features,
+    overlap: Overlap | None,
+    exits: Exits | None,
+    wanted: Array,
+    policy: Array,
+    criterion: Criterion,
+) -> Array | None:
+    """[site, action]: the chance of an avoided pair, an unseen exit, or a step into a dead end."""
+    chances = []
+    if overlap is not None and overlap.avoided.any():
+        chances.append(action_chances(features, wanted * overlap.avoided))
+    if exits is not None:
+        chances.append(exits.chance[:, None] * action_chances(features, policy))
+    if (dead_ends := _dead_ends(features)) is not None:
+        chances.append(criterion.gamma * dead_ends * action_chances(features, policy))
+    return np.sum(chances, axis=0) if chances else None
+
+
+@remembered
+def _dead_ends(features: Features) -> Array | None:
+    """[site, action]: the chance of going on to a state that has no rows of its own."""
+    transitions, sequel = features.transitions, imputed(features, sequel=True)
+    lost = (destination(transitions) == LOST) * sequel.weight
+    if not lost.any():
+        return None
+    chances = np.zeros((len(features.site_rows), transitions.shape[1]))
+    chances[features.site, transitions.action] = features.given_pair(lost).clip(0, 1)
+    return chances
 
 
 def worst_cases(
@@ -19,8 +57,8 @@ def worst_cases(
     ratio, found = flow.ratio, {}
     if ratio.unlogged is not None:
         found["steps"] = _steps(flow, ratio.unlogged, values, value, confidence)
-    if ratio.traps is not None and ratio.traps.max() >= 0:
-        found["traps"] = _traps(flow, ratio.traps, value)
+    if ratio.exits and ratio.exits.trap.max() >= 0 and not flow.criterion.is_sum:
+        found["traps"] = _traps(flow, ratio.exits.trap, value)
     return found
 
 

@@ -7,9 +7,8 @@ blamed on it: an action's chance only has to lie between its least and greatest 
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr
 
-from cope.core.arrays import Array, divide, dots, renumber, sum_by
+from cope.core.arrays import Array, divide, dots
 from cope.core.conventions import ALARM
 from cope.core.transitions import Transitions
 from cope.errors import InputError
@@ -24,28 +23,21 @@ def check_behavior(behavior: Any, transitions: Transitions) -> None:
     least, most, state, taken = _claims(behavior, transitions)
     rows, actions = taken.sum(axis=1), taken.shape[1]
     band = (BANDS * (least + most) / 2).astype(np.intp).clip(max=BANDS - 1)
-    for stratum in (np.broadcast_to(state[:, None], band.shape), band, 0 * band):
+    claims = np.broadcast_arrays(rows[:, None], taken, least * rows[:, None], most * rows[:, None])
+    for stratum in (state[:, None], band):
         key = stratum * actions + np.arange(actions)
-        distinct, place = renumber(key.ravel(), (int(stratum.max()) + 1) * actions)
-        count, seen, low, high = (
-            sum_by(place, values.ravel(), len(distinct))
-            for values in (
-                rows[:, None] + 0 * taken,
-                taken,
-                least * rows[:, None],
-                most * rows[:, None],
-            )
-        )
-        share, low, high = (divide(total, count) for total in (seen, low, high))
+        count, *totals = (np.bincount(key.ravel(), values.ravel()) for values in claims)
+        share, low, high = totals / count.clip(1)
         nearest = share.clip(low - ROUNDING, high + ROUNDING)
-        # Chernoff's bound on the chance of such a count, with Bonferroni's correction.
-        surprise = count * (rel_entr(share, nearest) + rel_entr(1 - share, 1 - nearest))
+        # Bernstein's bound on the chance of such a count, with Bonferroni's correction.
+        gap = np.abs(share - nearest)
+        surprise = divide(count * gap**2 / 2, nearest * (1 - nearest) + gap / 3)
         worst = int(np.argmax(surprise))
-        if surprise[worst] > np.log(6 * len(distinct) / ALARM):
-            action, often = distinct[worst] % actions, share[worst] > high[worst]
+        if surprise[worst] > np.log(4 * len(count) / ALARM):
+            action, often = worst % actions, share[worst] > high[worst]
             claimed = (most if often else least)[:, action]
             off = (taken[:, action] - rows * claimed) * (1 if often else -1)
-            place = int(np.argmax(np.where(key[:, action] == distinct[worst], off, -np.inf)))
+            place = int(np.argmax(np.where(key[:, action] == worst, off, -np.inf)))
             limit = f"at most {high[worst]:.1%}" if often else f"at least {low[worst]:.1%}"
             raise InputError(
                 f"The behaviour policy is not the one that made this log. In {count[worst]:,.0f} "

@@ -24,6 +24,8 @@ class Basis:
     offset: Array
     roots: Mapping[Kernel, Array]
     """For each kernel, the R with k(x, x') ≈ basis(x) R Rᵀ basis(x')."""
+    variances: Array
+    """Of each function after the constant, under the sum of the kernels."""
     plain: int
     """How many functions, at the front, span the constant, the labels and the linear terms."""
 
@@ -71,6 +73,7 @@ def fit_basis(kernels: Sequence[Kernel], sample: Points, rank: int, tolerance: f
         linalg.block_diag(*whitening) @ (weight[:, None] * rotation),
         constant - mean @ rotation,
         {k: values.T @ f / count for k, f in zip(kernels, features, strict=True)},
+        variances[chosen],
         1 + int(np.count_nonzero(variances[chosen] > len(kernels))),
     )
 

@@ -119,6 +119,14 @@ class Features(ABC):
         """The policy table of doing what the log did."""
 
     @abstractmethod
+    def local_contrast(self, coefficients: Array) -> Array:
+        """A vector for each (s, a), linear in a contrast: its length is rows × sd over U there."""
+
+    @abstractmethod
+    def local_variance(self, residual: Array) -> Array:
+        """At the same (s, a), the variance of an outcome with these residuals and R's scatter."""
+
+    @abstractmethod
     def sequels(self) -> "Sequels":
         """Features Z(a, s') of a reward's term in the next state."""
 
@@ -136,10 +144,6 @@ class Features(ABC):
     def leverage(self) -> Array:
         """The share of a row's own outcome in a regression on its state and action."""
         return np.asarray(1 / self.block_rows.take(self.block))
-
-    def unexpressed(self, mass: Array) -> Array | None:
-        """Weights for the detail of a mass [site, action] that the features miss, if they can."""
-        return None
 
     @property
     def weak(self) -> Self:
@@ -193,14 +197,14 @@ class Features(ABC):
         return np.asarray((squares + pooled) / (freedom + 1))
 
     def imputed_gram(self, weight: Array) -> Array:
-        return self._gram(weight, self.posterior.with_itself, self.imagined(same_draw=True))
+        return self._gram(weight, self.posterior.with_itself, self.imagined)
 
     def gram(self, weight: Array) -> GramMatrix:
         """The Gram matrices of groups that count for `weight` rows each."""
         imputed, mean, gap = self.imputed_gram(weight), self.posterior.mean, self.posterior.gap
         if self.posterior.size == 1:
             return GramMatrix(imputed, imputed, None)
-        observed = self._gram(weight, lambda j: mean * mean[:, [j]], self.imagined(False))
+        observed = self._gram(weight, lambda j: mean * mean[:, [j]], self.imagined)
         if gap is None:
             return GramMatrix(imputed, observed, None)
         noise = self._gram(weight, lambda j: gap * gap[:, [j]], 0)
@@ -216,16 +220,15 @@ class Features(ABC):
                 gram[:, :, j, :, k] = gram[:, :, k, :, j] = block
         return gram.reshape(-1, m * r, m * r) + prior
 
-    def imagined(self, same_draw: bool) -> Array | float:
-        """The Gram matrix of the ridge's rows, whose posterior is the log's mean."""
+    @cached_property
+    def imagined(self) -> Array | float:
+        """The Gram matrix of the ridge's rows. Their U is known, and mixed as in their block."""
         if self.ridge is None:
             return 0.0
-        posterior, share = self.posterior, self.transitions.count / self.transitions.rows
-        mean = share @ posterior.mean
-        if not same_draw:
-            return np.kron(self.ridge, np.outer(mean, mean))
-        square = [share @ posterior.with_itself(j) for j in range(posterior.size)]
-        return np.kron(self.ridge, square) + 1e-9 * np.eye(self.rank * posterior.size)
+        share = (self.transitions.count / self.block_rows.take(self.block))[:, None]
+        rows = (self.posterior.with_itself(j) for j in range(self.posterior.size))
+        square = np.stack([self.by_block(share * row) for row in rows], axis=1)
+        return np.kron(self.ridge, square) + 1e-9 * np.eye(len(self.unit))
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,6 +90,13 @@ class OneHot(Features):
     def as_logged(self) -> Array:
         return normalise(self.transitions.support, axis=1)
 
+    def local_contrast(self, coefficients: Array) -> Array:
+        support = self.target(self.transitions.support)
+        return np.asarray(coefficients * np.sqrt(support * self.block_rows[:, None]))
+
+    def local_variance(self, residual: Array) -> Array:
+        return self.variance(residual, self.transitions.scatter)
+
     def sequels(self) -> Sequels:
         transitions, (states, actions, values) = self.transitions, self.shape
         count, known = transitions.count, 2 * (states + 1) * actions

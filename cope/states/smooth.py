@@ -12,10 +12,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg
 
-from cope.core.arrays import Array, dots
+from cope.core.arrays import Array, divide, dots, normalise
 from cope.core.endings import END, LOST, censored, destination
 from cope.core.memory import remembered
 from cope.core.transitions import UNKNOWN, Transitions
+from cope.errors import InputError
 from cope.kernels import Kernel
 from cope.policies.by_row import row_policy
 from cope.states.basis import Basis
@@ -24,7 +25,7 @@ from cope.states.points import confounder_of, state_points
 from cope.states.posterior import Posterior
 from cope.states.regression import Regression
 from cope.states.space import Bases, Space, fit_bases
-from cope.states.tall import BATCH, Lookup, cross, times
+from cope.states.tall import BATCH, Lookup, Tall, cross, times
 
 SINGLE_PRECISION_ROWS = 100_000
 
@@ -40,6 +41,10 @@ class Smooth(Features):
 
     @classmethod
     def of(cls, transitions: Transitions, space: Space) -> "Smooth":
+        if censored(transitions).all():
+            raise InputError(
+                "No row of the log has a next state, so the ratio cannot be estimated."
+            )
         bases, groups = fit_bases(transitions, space), len(transitions.count)
         dtype: Any = np.float32 if groups > SINGLE_PRECISION_ROWS else np.float64
         posterior = _posterior(transitions, bases.confounder, dtype)
@@ -64,8 +69,8 @@ class Smooth(Features):
 
     @property
     def ridge(self) -> Array:
-        """One row, spread over the log. The constant stays free."""
-        return np.diag(1 - self.constant)
+        """The kernels' own norm, as in kernel ridge regression, and one row spread over the log."""
+        return np.diag(np.append(0, 1 + 1 / self.bases.state.variances))
 
     @property
     def balanced(self) -> Array:
@@ -132,7 +137,7 @@ class Smooth(Features):
 
     @cached_property
     def _state_inverse(self) -> Array:
-        return np.asarray(linalg.pinvh(self._action_grams.sum(axis=0)))
+        return np.asarray(linalg.pinvh(self._action_grams.sum(axis=0) + self.ridge))
 
     @cached_property
     def _action_inverses(self) -> Array:
@@ -154,7 +159,7 @@ class Smooth(Features):
     def arrivals(self, weights: Array) -> Array:
         return cross(self._onward, weights[:, None])[:, 0]
 
-    def _mixed(self, weight: Array, columns: Any) -> Array:
+    def _mixed(self, weight: Array, columns: Tall) -> Array:
         """[action, k, column]: Xᵀ columns."""
         sums = np.zeros((*self.shape, columns.shape[1]))
         for action, rows, state in self._batches():
@@ -230,17 +235,42 @@ class Smooth(Features):
         weights = mass[taken] / self.site_rows / np.maximum(fitted[taken], 2 * error[:, 0])
         return np.asarray(weights - self.given_pair(weights))
 
+    @cached_property
+    def _given_pair(self) -> Posterior:
+        """U's distribution given the state and the action alone, for labelled values."""
+        fitted = np.stack([self.given_pair(column) for column in self.posterior.mean.T], axis=1)
+        return Posterior(normalise(fitted.clip(0)))
+
+    @cached_property
+    def _covariance_roots(self) -> Array:
+        """For draws: each action's root of the covariance of χ, given the state."""
+        mean, r = self.posterior.mean, self.posterior.size
+        fitted = np.stack([self.given_pair(column) for column in mean.T], axis=1)
+        rows = [self.posterior.with_itself(j) - fitted[:, [j]] * fitted for j in range(r)]
+        covariance = np.stack([self.by_block(row) for row in rows], axis=1)
+        variances, directions = np.linalg.eigh(divide(covariance, self.block_rows[:, None, None]))
+        return np.asarray(directions * np.sqrt(variances.clip(0))[:, None, :])
+
+    def local_contrast(self, coefficients: Array) -> Array:
+        if self.posterior.square is None:
+            spread = self._given_pair.spread(self.own(coefficients))
+        else:
+            spread = self.own(coefficients.reshape(self.shape) @ self._covariance_roots)
+        return np.asarray(self.site_rows[:, None] * spread)
+
+    def local_variance(self, residual: Array) -> Array:
+        squares = residual**2 + self.transitions.scatter / self.site_rows
+        usual = self.variance(residual, self.transitions.scatter)[self.block]
+        return np.asarray(self.given_pair(squares).clip(0) + self.leverage * usual)
+
     def sequels(self) -> Sequels:
         transitions, count = self.transitions, self.transitions.count
-        cut, ended = censored(transitions)[:, None], transitions.terminated[:, None]
-        beside = ended[:, : int(ended.any())]
-        if cut.any():
-            beside = np.hstack([beside, cut * self.state])
-        z = replace(self.next_state, beside=beside)
+        z = _SequelRows(self.weak, censored(transitions))
         width = z.shape[1]
         grams = np.zeros((self.shape[0], width, width))
         for action, rows, _ in self._batches():
-            grams[action] += (z[rows].T * count[rows]) @ z[rows]
+            batch = z[rows]
+            grams[action] += (batch.T * count[rows]) @ batch
 
         def at_rows(g: Array) -> Array:
             return np.asarray(times(z, g.reshape(-1, width).T)[self.site, self.block])
@@ -253,6 +283,36 @@ class Smooth(Features):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _SequelRows:
+    """Z, which is never formed whole: ψ(s'), the ending, and terms for the censored rows."""
+
+    features: Smooth
+    cut: Array
+
+    @cached_property
+    def _used(self) -> tuple[bool, bool]:
+        return bool(self.features.transitions.terminated.any()), bool(self.cut.any())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cut), self[:1].shape[1]
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        features, (ends, cuts) = self.features, self._used
+        columns = [features.next_state[rows]]
+        if ends:
+            columns.append(features.transitions.terminated[rows, None])
+        if cuts:
+            state = self.cut[rows, None] * features.state[rows]
+            plain = state[:, : features.bases.state.plain]
+            columns += [
+                state,
+                *(plain * chi[:, None] for chi in features.posterior.mean[rows].T[1:]),
+            ]
+        return np.hstack(columns)
+
+
 def _state_features(transitions: Transitions, basis: Basis, dtype: Any) -> tuple[Array, Lookup]:
     """ψ(s) and ψ(s'). Most next states are the following row's state, and share its features."""
     (here, there), groups = state_points(transitions), len(transitions.count)
@@ -260,6 +320,8 @@ def _state_features(transitions: Transitions, basis: Basis, dtype: Any) -> tuple
     apart = known & np.append((there.values[:-1] != here.values[1:]).any(axis=1), True)
     points = np.vstack([here.values, there.values[apart], here.values[:1]])
     table = basis(replace(here, values=points), dtype)
+    # Past the logged states a smooth function can grow without bound, and the chain with it.
+    np.clip(table[groups:], table[:groups].min(axis=0), table[:groups].max(axis=0), table[groups:])
     table[-1] = 0
     index = np.where(
         apart, groups + np.cumsum(apart) - 1, np.where(known, np.arange(groups) + 1, -1)

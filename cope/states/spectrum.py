@@ -80,7 +80,10 @@ def find_spectrum(features: Features, gram: GramMatrix, functions: int | None = 
     revealed, contrasts = revealed[:, m:], white @ vectors[:, :, m:]
 
     noise = 0 * revealed
-    floor = ROUNDING + (features.ridge is not None) * divide(1.0, rows)[:, None]
+    floor = ROUNDING + np.zeros(revealed.shape)
+    if features.ridge is not None:  # The ridge's rows reveal nothing, though they may seem to.
+        floor += divide(1.0, rows)[:, None]
+        floor += (contrasts * (features.imagined @ contrasts)).sum(axis=1)
     if gram.noise is not None:
         noise = (contrasts * (gram.noise @ contrasts)).sum(axis=1)
         # Noise alone spreads k null eigenvalues over a semicircle with this edge (Wigner), where k

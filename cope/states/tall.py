@@ -1,6 +1,7 @@
 """Products with tall matrices, taken in batches so that no large copy is made."""
 
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,7 +27,13 @@ class Lookup:
         return np.hstack([found, self.beside[rows]]) if self.beside.shape[1] else np.asarray(found)
 
 
-Tall = Array | Lookup
+class Tall(Protocol):
+    """A matrix that gives its rows on request."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Any, /) -> Any: ...
 
 
 def cross(left: Tall, right: Tall, weight: Array | None = None) -> Array:

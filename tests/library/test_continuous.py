@@ -75,7 +75,8 @@ def test_a_discrete_problem_given_as_draws_agrees(name):
         log.drop(columns=["posterior_0", "posterior_1"]), policy, draws=draws, estimator=name
     )
     exact = cope.evaluate(log, policy, estimator=name)
-    assert drawn.value == pytest.approx(exact.value, abs=cope.evaluate(log, policy).std_error)
+    noise = cope.evaluate(log, policy).std_error / 2  # About what 16 draws add.
+    assert drawn.value == pytest.approx(exact.value, abs=3 * noise)
 
 
 def test_two_draws_leave_no_bias():
