@@ -21,3 +21,8 @@ def remembered(function: Callable[Concatenate[Owner, P], T]) -> Callable[Concate
         return memory[key]
 
     return recalling
+
+
+def remind(function: Callable[[Owner], T], owner: Owner, result: T) -> None:
+    """Give a remembered function the result that an earlier stage has stored."""
+    vars(owner).setdefault("_remembered", {})[function.__module__, function.__qualname__] = result

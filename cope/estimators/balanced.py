@@ -14,6 +14,7 @@ from cope.confounders.persistence import persistence
 from cope.core.arrays import Array, apply, dots
 from cope.core.conventions import FEW_ROWS
 from cope.core.criteria import Criterion
+from cope.core.memory import remind
 from cope.core.stages import (
     Confidence,
     Estimand,
@@ -100,6 +101,8 @@ class BalancedWeights:
 
     def solve(self, transitions: Transitions, gram: BalancedGram, C: Penalty) -> BalancedEstimate:
         features, level = features_of(transitions, self.space), gram.confidence.level
+        remind(gram_matrix, features, gram.matrix)
+        remind(reward_spectrum, features, gram.spectrum)
         flow = Flow(features, gram.ratio, gram.criterion)
         target = gram.target.reshape(len(gram.spectrum.rows), -1)
         if C == "auto" and gram.ratio.C is not None:
