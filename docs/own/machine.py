@@ -36,9 +36,9 @@ class Clipped:
 
     most: float
 
-    def gram(self, tally, question, ratio, confidence):
+    def gram(self, transitions, estimand, ratio, confidence):
         weights = ratio.weights.clip(max=self.most)
-        return Weights(ratio.notes, weights / np.average(weights, weights=tally.count))
+        return Weights(ratio.notes, weights / np.average(weights, weights=transitions.count))
 
 
 def clipped(most: float = 2.0) -> cope.Estimator:
