@@ -32,7 +32,7 @@ class Labels:
     targets: tuple[Label, ...] = ()
     """The actions that the log's target columns name."""
     from_numbers: bool = False
-    """Whether some state columns are numeric ones that took only a few values."""
+    """Whether some of these labels are numeric states or draws that took only a few values."""
 
     def describe(self, state: int) -> str:
         """A state as the user would write it."""
@@ -104,6 +104,8 @@ class Transitions:
     """The numeric state columns [group, column]. With them, or with draws, each row is a group."""
     draws: Array | None = None
     """Draws from the posterior [group, draw, component], in place of its probabilities."""
+    posterior_gap: Array | None = None
+    """If the posterior is the share of a few draws: their halves' difference, as noisy as it."""
     readings: Array | None = None
     """[group, proxy]: a category's number or a measurement, and NaN for a blank."""
     model: Any = None
@@ -133,9 +135,8 @@ class Transitions:
     @property
     def details(self) -> list[Array]:
         """The tables that can tell apart groups with the same transition."""
-        return [
-            table for table in (self.posterior, self.target, self.readings) if table is not None
-        ]
+        tables = self.posterior, self.posterior_gap, self.target, self.readings
+        return [table for table in tables if table is not None]
 
     @cached_property
     def rows(self) -> float:
@@ -215,5 +216,6 @@ def without_confounder(transitions: Transitions) -> Transitions:
         posterior=np.ones((len(transitions.count), 1)),
         uses_next_state=True,
         draws=None,
+        posterior_gap=None,
         model=None,
     )

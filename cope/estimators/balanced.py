@@ -25,7 +25,7 @@ from cope.core.stages import (
 )
 from cope.core.transitions import Transitions
 from cope.estimators.correction import correction, tilted
-from cope.estimators.penalty import narrowest_penalty
+from cope.estimators.penalty import best_penalty
 from cope.estimators.readings import Reading, find_readings
 from cope.estimators.reward_model import (
     reward_spectrum,
@@ -108,7 +108,7 @@ class BalancedWeights:
         if C == "auto" and gram.ratio.C is not None:
             C = gram.ratio.C
         elif C == "auto":
-            C = narrowest_penalty(gram.spectrum, target, reward_variance(features), level)
+            C = best_penalty(gram.spectrum, target, reward_variance(features), level)
         problem = Problem(flow, gram.spectrum, target, C, gram.confidence)
         first, *others = solutions = [solve_reading(problem, reading) for reading in gram.readings]
         errors = tuple(solution.errors for solution in solutions)
@@ -125,7 +125,7 @@ class BalancedWeights:
             unidentified,
             *(concerns.reading_concern(value, rival) for rival in rivals),
             concerns.overlap_concern(flow, interval),
-            concerns.mixing_concern(first.relaxation),
+            first.concern,
             identified=unidentified is None and not rivals,
             C=C,
             correction=value - first.errors.centre,

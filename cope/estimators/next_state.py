@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.sparse.linalg import LinearOperator, cg, minres
 
 from cope.core.arrays import Array, apply
 from cope.core.memory import remembered
@@ -37,15 +37,18 @@ class NextStateTerm:
         features = self.regression.features
         residual = outcome - features.at_rows(self.regression.fit(outcome))
         score = self._z.totals(residual / self.variance.take(features.block))
-        g = self._solve(score, 1 / features.transitions.reward_variance)
-        return self._z.at_rows(g), float(score @ g)
+        prior = 1 / features.transitions.reward_variance
+        g = self._solve(score, prior, noisy=True)
+        statistic = float(score @ g)
+        if features.is_tabular and features.posterior.gap is not None:
+            g = self._solve(score, prior, noisy=False)
+        return self._z.at_rows(g), statistic
 
     def balancing(self, gap: Array) -> tuple[Array, Array]:
         """Weights, and their moments of Φ. With those undone, they add the moments Zᵀ gap."""
         features = self.regression.features
-        weights = self._z.at_rows(self._solve(self._z.totals(gap), 0)) / self.variance.take(
-            features.block
-        )
+        g = self._solve(self._z.totals(gap), 0, noisy=not features.is_tabular)
+        weights = self._z.at_rows(g) / self.variance.take(features.block)
         return weights, features.moments(weights)
 
     def imbalance(self, gap: Array) -> Imbalance:
@@ -59,19 +62,30 @@ class NextStateTerm:
     def _z(self) -> Sequels:
         return sequels(self.regression.features)
 
-    def _solve(self, right: Array, prior: float) -> Array:
-        """By conjugate gradients, with a ridge of `prior` or else one that only keeps it finite."""
-        features, inverse, mixed = self.regression.features, self.regression.inverse, self._z.mixed
-        if (noise := gram_matrix(features).noise) is not None:
-            inverse = inverse - inverse @ noise @ inverse
-        inverse, across = inverse / self.variance[:, None, None], mixed.T
-        gram = self._z.gram(1 / self.variance)
+    def _solve(self, right: Array, prior: float, *, noisy: bool) -> Array:
+        """Solve with ZᵀZ less what Φ explains of it, and a ridge of `prior` or else a tiny one.
+
+        With the draws' noise in, the matrix is the variance of the scores, and never singular. But
+        it shrinks g. Smooth features need that, as some of their g always mimic U.
+        """
+        inverse, mixed, solver = self.regression.inverse, self._z.mixed, cg
+        if (noise := gram_matrix(self.regression.features).noise) is not None:
+            inverse, solver = (
+                (inverse - inverse @ noise @ inverse, cg) if noisy else (inverse, minres)
+            )
+        inverse, across, gram = (
+            inverse / self.variance[:, None, None],
+            mixed.T,
+            self._z.gram(1 / self.variance),
+        )
         ridge = prior or PRECISION * (gram.diagonal() + 1 / self.variance.max())
-        jacobi, shape = 1 / (gram.diagonal() + ridge), (self.size,) * 2
 
         def product(g: Array) -> Array:
             explained = apply(inverse, (mixed @ g).reshape(inverse.shape[:2]))
             return np.asarray(gram @ g - across @ explained.ravel() + ridge * g)
 
-        system, scaling = (LinearOperator(shape, f, dtype=float) for f in (product, jacobi.__mul__))
-        return np.asarray(cg(system, right, rtol=PRECISION / 100, maxiter=300, M=scaling)[0])
+        system, jacobi = (
+            LinearOperator((self.size,) * 2, function, dtype=float)
+            for function in (product, (1 / (gram.diagonal() + ridge)).__mul__)
+        )
+        return np.asarray(solver(system, right, rtol=PRECISION, maxiter=300, M=jacobi)[0])

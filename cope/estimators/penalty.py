@@ -11,8 +11,12 @@ STEPS = 3
 """Values of C to try in each power of ten."""
 
 
-def narrowest_penalty(spectrum: Spectrum, target: Array, variance: Array, level: float) -> float:
-    """The C with the narrowest interval, if each block's outcomes have this variance."""
+def best_penalty(spectrum: Spectrum, target: Array, variance: Array, level: float) -> float:
+    """The C with the least product of the interval's width and the estimate's typical error.
+
+    The width allows for every block's bias having one sign, and the error for independent ones.
+    With many thin blocks the width hardly depends on C, and the error decides.
+    """
     if not spectrum.revealed.any():
         return 0.0
     live, penalties, noise, missed = _path(spectrum)
@@ -21,7 +25,12 @@ def narrowest_penalty(spectrum: Spectrum, target: Array, variance: Array, level:
     errors = np.sqrt(dots(noise, squares[live]) @ variance[live] + dots(exact, exact) @ variance)
     biases = np.sqrt(dots(missed, squares[live])) @ cost[live]
     biases += cost[~live] @ np.sqrt(squares[~live].sum(axis=1))
-    return float(penalties[np.argmin(half_width(errors, biases, level))])
+    squared = (
+        dots(missed, squares[live]) @ cost[live] ** 2
+        + squares[~live].sum(axis=1) @ cost[~live] ** 2
+    )
+    typical = np.sqrt(errors**2 + squared)
+    return float(penalties[np.argmin(half_width(errors, biases, level) * typical)])
 
 
 @remembered

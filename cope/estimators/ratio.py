@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cope.confounders.prior import choices
+from cope.confounders.prior import action_chances, choices
 from cope.core.arrays import Array, divide
 from cope.core.stages import Confidence, Estimand, Notes
 from cope.core.transitions import Transitions
-from cope.estimators.penalty import narrowest_penalty
+from cope.estimators.penalty import best_penalty
 from cope.inference.closed import unseen_exits
 from cope.inference.concerns import trap_concern
 from cope.inference.flow import FlowRatio, chain_matrix, chain_of, inflow, site_mass
@@ -87,6 +87,9 @@ class FlowBalance:
             policy=policy,
             moves=(moves.data, moves.indices, moves.indptr),
             unlogged=unlogged if unlogged is not None and unlogged.any() else None,
+            avoided=None
+            if overlap is None
+            else action_chances(features, wanted * overlap.avoided).sum(axis=1),
             exits=exits,
             prediction=prediction,
             detail=detail,
@@ -99,7 +102,7 @@ def _chain_penalty(features: Features, chosen: Array) -> float:
     """Bias and noise both scale with the outcome's spread, so no outcome is needed to choose."""
     target = features.target(features.site_rows[:, None, None] * chosen)
     variance = np.ones(len(target))
-    return narrowest_penalty(sequel_spectrum(features), target, variance, Confidence().level)
+    return best_penalty(sequel_spectrum(features), target, variance, Confidence().level)
 
 
 def _detail(
@@ -112,4 +115,4 @@ def _detail(
         averaged = averaged_over_confounder(row_policy(estimand.target), features.transitions)
         policy = features.policy_table(averaged)
         policy = policy if overlap is None else overlap.redirect(policy)
-    return features.unexpressed(mass[:, None] * policy[:, :, 0])
+    return features.unexpressed(mass[:, None] * policy.mean(axis=2))

@@ -41,7 +41,9 @@ def find_readings(features: Features, said: bool | None, both: bool) -> tuple[Re
     alone = _next_state_suffices(features)
     if said and alone:
         return ("transition",)
-    if _needs_more_variance(features) or _interacts(features):
+    # Where no transition repeats, nothing can show that the next state's effect is only additive.
+    untestable = transitions.features is not None and (said or _additive_fit(features)[1] < ALARM)
+    if untestable or _needs_more_variance(features) or _interacts(features):
         return ("interacting",)
     if said or both or _additive_fit(features)[1] < HINT:
         return ("additive",)
@@ -79,10 +81,10 @@ def _is_determined(transitions: Transitions) -> bool:
 
     Two random rewards differ with a chance of at least 2 × their variance / their range².
     """
-    least, most = transitions.reward_range
-    if least == most:
+    (least, most), variance = transitions.reward_range, transitions.reward_variance
+    if least == most or not variance:
         return True
-    (rows, scatter), variance = _triple_scatter(transitions), transitions.reward_variance
+    rows, scatter = _triple_scatter(transitions)
     differences = (transitions.rows - len(rows)) * 2 * variance / (most - least) ** 2
     return bool(scatter.sum() <= 1e-14 * transitions.rows * variance and differences > SURELY_SEEN)
 
@@ -96,17 +98,29 @@ def _transition_residual(features: Features) -> Array:
     return np.asarray(left - features.given_pair(left))
 
 
+def _cautious_variance(features: Features, residual: Array) -> Array:
+    """Each block's variance, with its noisier states counting for more.
+
+    If the noise differs within a block, the plain mean would make a test reject too often.
+    """
+    local = features.local_variance(residual)
+    if features.is_tabular:
+        return local
+    return np.asarray(features.by_block(local**2) / features.by_block(local))
+
+
 def _next_state_suffices(features: Features) -> bool:
     """Whether the posterior says nothing of the rewards that f(s, a) + g(a, s') leaves over."""
     transitions, spectrum = features.transitions, reward_spectrum(features)
     left = _transition_residual(features)
     squares = divide(spectrum.along(features.moments(left)) ** 2, spectrum.observed).sum(axis=1)
-    score = (squares / features.variance(left, transitions.scatter)).sum()
+    score = (squares / _cautious_variance(features, left)).sum()
     contrasts = np.count_nonzero(spectrum.revealed)
     # With no transitions to spare, U could explain any means at all, and its fit is no evidence.
-    spare = (
-        len(transitions.count) - features.rank * np.count_nonzero(features.block_rows) - contrasts
+    kinds = (
+        transitions.count if transitions.posterior_gap is None else _triple_scatter(transitions)[0]
     )
+    spare = len(kinds) - features.rank * np.count_nonzero(features.block_rows) - contrasts
     if spare > 0 and chdtrc(contrasts, score) < ALARM:
         return False
     return not _spread_follows_confounder(features, left)
@@ -124,10 +138,8 @@ def _spread_follows_confounder(features: Features, residual: Array) -> bool:
     mu = features.own(balanced(features, spectrum, 0).fit(transitions.reward))
     hidden = features.posterior.same_draw(mu, mu) - features.posterior.other_draw(mu, mu)
     count, squares = transitions.count, residual**2 + transitions.scatter / transitions.count
-    # A few draws give a row's own variance too roughly, so their block's mean stands in for it.
-    sign = hidden
-    if transitions.draws is not None:
-        sign = (features.by_block(hidden) / features.block_rows.clip(1))[features.block]
+    # A few draws give a row's own variance too roughly, so its fit on (s, a) stands in for it.
+    sign = hidden if features.posterior.gap is None else features.given_pair(hidden)
     sign = sign - count @ sign / transitions.rows
     if (
         scale := (count * sign) @ hidden
@@ -147,9 +159,9 @@ def _spread_follows_confounder(features: Features, residual: Array) -> bool:
 @remembered
 def _additive_fit(features: Features) -> tuple[Array, float]:
     """The residuals of μ(s, a, u) + g(a, s'), and the chance of so large a g if there is none."""
-    reward = features.transitions.reward
+    reward = reward_residual(features)
     regression = balanced(features, reward_spectrum(features), 0)
-    term = NextStateTerm(regression, reward_variance(features))
+    term = NextStateTerm(regression, _cautious_variance(features, reward))
     effect, score = term.fit(reward)
     residual = reward - effect - features.at_rows(regression.fit(reward - effect))
     return residual, float(chdtrc(max(term.size - features.transitions.shape[1], 1), score))

@@ -6,7 +6,7 @@ import numpy as np
 
 from cope.core.arrays import Array, apply
 from cope.core.memory import remembered
-from cope.core.stages import Confidence
+from cope.core.stages import Concern, Confidence
 from cope.estimators.next_state import NextStateTerm
 from cope.estimators.readings import Reading, hidden_variance
 from cope.estimators.reward_model import reward_residual, reward_variance
@@ -59,7 +59,7 @@ class Solution:
     """[block, c]: the contrasts that the weights miss, as far as the reading cares."""
     other_outcome: Array | None
     """What, besides the reward, the weights are to balance."""
-    relaxation: float
+    concern: Concern | None
 
 
 def solve_reading(problem: Problem, reading: Reading) -> Solution:
@@ -87,9 +87,9 @@ def solve_reading(problem: Problem, reading: Reading) -> Solution:
     errors = Errors(
         value, found.influence, imbalances, unlogged, {"rewards": Rare(fit.weights, reach)}, limits
     )
-    errors, relaxation = with_rare_moves(flow, found, errors, confidence.level)
+    errors, concern = with_rare_moves(flow, found, errors, confidence.level)
     other = ahead if fit.sequel_effect is None else -fit.sequel_effect
-    return Solution(errors, balancing, missed, other, relaxation)
+    return Solution(errors, balancing, missed, other, concern)
 
 
 def _importance(problem: Problem, reading: Reading) -> tuple[RewardFit, dict[str, Imbalance]]:
@@ -117,7 +117,7 @@ def _balance(problem: Problem, reading: Reading) -> tuple[RewardFit, dict[str, I
         added, moments = term.balancing(matching - weights)
         weights, target = weights + added - regression.weights(moments), target - moments
         effect, imbalances["next state"] = (
-            term.fit(transitions.reward)[0],
+            term.fit(reward_residual(features))[0],
             term.imbalance(matching - weights),
         )
     mu = regression.fit(transitions.reward if effect is None else transitions.reward - effect)

@@ -102,14 +102,15 @@ def trap_concern(mass: Array, exits: Exits, criterion: Criterion) -> Concern | N
     )
 
 
-def mixing_concern(relaxation: float) -> Concern | None:
-    if not relaxation:
-        return None
+def mixing_concern(relaxation: float, crossings: float) -> Concern:
     return Concern(
         "slow_mixing",
         f"The policy's chain seldom crosses between its parts: it takes about {relaxation:,.0f} "
         "steps to forget where it was. The long-run average rests on the few crossings in the "
-        "log, so the interval is wide and lopsided. Use the discounted criterion, or log more.",
+        "log, so the interval is wide and lopsided. Use the discounted criterion, or log more."
+        + " It may never cross, so verdicts are withheld."
+        * (never := bool(crossings < 1)),
+        withholds_verdict=never,
     )
 
 

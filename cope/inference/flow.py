@@ -91,6 +91,8 @@ class FlowRatio(Ratio):
     """The chain's matrix, as a CSR matrix's data, indices and row pointers."""
     unlogged: Array | None
     """[site, action]: the visits whose outcome the log cannot show."""
+    avoided: Array | None
+    """The chance that the target does something avoided, at each site."""
     exits: Exits | None
     prediction: Prediction | None
     detail: Array | None

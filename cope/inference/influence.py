@@ -9,7 +9,7 @@ import numpy as np
 
 from cope.confounders.latent.scores import fit_influence
 from cope.confounders.prior import prior, sees_draws
-from cope.core.arrays import Array, dots
+from cope.core.arrays import Array, apply, dots
 from cope.core.criteria import Criterion
 from cope.core.endings import END, LOST
 from cope.inference.flow import Flow
@@ -78,6 +78,10 @@ def evaluate_flow(flow: Flow, target: Array, fit: RewardFit) -> Evaluation:
         # all of its size counts as error.
         imputed_part = later + own if now.freedom is None else later
         unseen["thin cells"] = np.array([(transitions.count * onward.leverage) @ imputed_part])
+    if features.ridge is not None:
+        # The ridge's rows carry the mass that real ones cannot. Their outcomes could be any.
+        carried = apply(now.inverse, fit.target) @ features.imagined_root
+        unseen[f"{carried.size} imagined rows"] = carried * np.std(transitions.reward + ahead)
     if ratio.prediction:
         pairs = dots(q_values, prior(features).by_site[:, None])
         unseen["pooled model"] = ratio.prediction.borrowed * np.sqrt(

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import digamma, ndtri
 
-from cope.confounders.prior import action_chances, prior
+from cope.confounders.prior import action_chances
 from cope.core.arrays import TINY, Array, divide, normalise, sum_by
-from cope.core.conventions import ALARM, HINT, SURELY_SEEN
+from cope.core.conventions import ALARM, FEW_ROWS, HINT, SURELY_SEEN
 from cope.core.memory import remembered
+from cope.core.transitions import Transitions
 from cope.states.features import Features
 from cope.states.smooth import Smooth
 
@@ -32,7 +33,8 @@ class Overlap:
 
     def redirect(self, policy: Array) -> Array:
         moved = (policy * self.missing).sum(axis=1, keepdims=True)
-        return np.asarray(policy * ~self.missing + moved * self.fallback)
+        nowhere = ~self.fallback.any(axis=1, keepdims=True)
+        return np.asarray(policy * (~self.missing | nowhere) + moved * self.fallback)
 
 
 def find_overlap(features: Features, behavior: Array | None) -> Overlap | None:
@@ -58,14 +60,21 @@ def find_overlap(features: Features, behavior: Array | None) -> Overlap | None:
 @remembered
 def _by_count(features: Features) -> Overlap | None:
     support, visits = features.transitions.support, features.site_rows
-    rows, usual = support.sum(axis=2, keepdims=True), prior(features).by_site[:, None]
-    # A value of U is avoided if a pair has surely too few rows of it, and likelier none than any.
-    excluded = (support < np.log(2)) & (rows * usual - support > SURELY_SEEN)
+    rows, excluded = support.sum(axis=2, keepdims=True), _excluded(features.transitions, np.log(2))
+    # Under log 2 expected rows, a pair is likelier to have none than any.
     missing = ((support <= TINY) | excluded) & (visits > 0)[:, None, None]
     if not missing.any():
         return None
     avoided = excluded | _structural_zeros(rows[:, :, 0].round(), visits)[:, :, None]
     return Overlap(missing, avoided, features.as_logged(), _log_propensity(rows[:, :, 0]))
+
+
+def _excluded(transitions: Transitions, enough: float) -> Array:
+    """[label, action, u]: the values of U of which a pair has far too few rows to fit."""
+    support = transitions.support
+    usual = normalise(support.sum(axis=1, keepdims=True)) * support.sum(axis=2, keepdims=True)
+    scarce = support < np.clip(HINT * usual, np.log(2), enough)
+    return np.asarray(scarce & (usual - support > SURELY_SEEN))
 
 
 def _log_propensity(rows: Array) -> Array:
@@ -103,21 +112,31 @@ def _structural_zeros(rows: Array, visits: Array) -> Array:
 
 @remembered
 def _by_region(features: Smooth) -> Overlap | None:
-    """Avoided are the states with a lower propensity than any in which the action was taken.
-
-    This is the rule of common support. It ranks states by an upper confidence limit, so that a
-    row's own action cannot decide its place. If k states rank below all takers, and ten or more
-    takers are among the next k, the gap is no accident: its chance is 2⁻¹⁰ < ALARM.
-    """
-    fitted, error = features.propensity
-    avoided = np.zeros(fitted.shape, bool)
+    """The states that are far from all rows of an action, or outside its common support."""
+    transitions, (fitted, error) = features.transitions, features.propensity
+    # A fit at a state is worth 1 / leverage rows: of all actions together, or of one.
+    expected = features.block_rows / transitions.rows / (2 * error).clip(TINY) ** 2
+    rows = (1 / features.leverages.clip(TINY)).clip(1)
+    avoided = (rows < -np.log(HINT)) & (expected >= FEW_ROWS * rows)
     for action, score in enumerate((fitted + SIGNIFICANT * error).T):
-        takers = score[features.block == action]
-        below = score < takers.min(initial=np.inf)
-        reach = min(2 * int(below.sum()), len(score) - 1)
-        if (takers <= np.partition(score, reach)[reach]).sum() > -np.log2(ALARM) or not len(takers):
-            avoided[:, action] = below & (reach > 0)
-    if not avoided.any():
+        avoided[:, action] |= _below_support(score, features.block == action)
+    avoided[features.site, features.block] = False
+    excluded = _excluded(transitions, FEW_ROWS * features.rank)
+    if not (avoided.any() or excluded.any()):
         return None
-    propensity = normalise(fitted.clip(ALARM) * ~avoided)
-    return Overlap(avoided[:, :, None], avoided[:, :, None], propensity[:, :, None])
+    missing = avoided[:, :, None]
+    missing = missing | excluded[transitions.state] if excluded.any() else missing
+    return Overlap(missing, missing, normalise(fitted.clip(ALARM)[:, :, None] * ~missing, axis=1))
+
+
+def _below_support(score: Array, taken: Array) -> Array:
+    """The states whose propensity is below that of all rows that took the action.
+
+    The score is an upper confidence limit, so that a row's own action cannot decide its place. If
+    k states rank below all takers, and ten or more takers are among the next k, the gap is no
+    accident: its chance is 2⁻¹⁰ < ALARM.
+    """
+    below = score < score[taken].min(initial=np.inf)
+    reach = min(2 * int(below.sum()), len(score) - 1)
+    takers = (score[taken] <= np.partition(score, reach)[reach]).sum()
+    return np.asarray(below & (takers > -np.log2(ALARM) or below.all()))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from cope.core.conventions import ALARM
+from cope.core.conventions import ALARM, FEW_ROWS
 from cope.core.criteria import Criterion
 from cope.core.pooling import fourth_moment
 from cope.core.stages import Confidence
@@ -42,4 +42,16 @@ def limits_and_reach(
         return (0.0, 1 / (1 - criterion.gamma) if criterion.gamma < 1 else np.inf), (mean, 1 - mean)
     # √(E R⁴ / E R²) about the mean is the size of a rare event, where those dominate.
     size = float(np.sqrt(fourth_moment(transitions) / (transitions.reward_variance or 1)))
-    return (-np.inf, np.inf), (min(size, max(mean - least, 0)), min(size, max(most - mean, 0)))
+    return _logged_limits(transitions, criterion), (
+        min(size, max(mean - least, 0)),
+        min(size, max(most - mean, 0)),
+    )
+
+
+def _logged_limits(transitions: Transitions, criterion: Criterion) -> Sides:
+    """No policy earns less than the least reward at every step, if the log has shown enough."""
+    if transitions.rows < FEW_ROWS or criterion.name == "episode":
+        return -np.inf, np.inf
+    steps = [1 / (1 - criterion.gamma)] if criterion.is_sum else [1]
+    totals = np.outer(steps + [1] * bool(transitions.terminated.any()), transitions.reward_range)
+    return float(totals.min()), float(totals.max())

@@ -13,7 +13,7 @@ from cope.errors import InputError
 from cope.inference.closed import Exits
 from cope.inference.concerns import NOTABLE
 from cope.inference.flow import Flow
-from cope.inference.interval import Unlogged
+from cope.inference.interval import Sides, Unlogged
 from cope.inference.overlap import Overlap
 from cope.inference.ranges import known_range
 from cope.states.features import Features
@@ -71,10 +71,8 @@ def _steps(
     ahead = criterion.gamma * assumed[features.site_rows > 0]
     known, (going, ending) = known_range(transitions, criterion, confidence), transitions.extremes
     if criterion.is_sum:
-        least, most = ends = known or (
-            min(going[0] + ahead.min(), ending[0]),
-            max(going[1] + ahead.max(), ending[1]),
-        )
+        one_step = min(going[0] + ahead.min(), ending[0]), max(going[1] + ahead.max(), ending[1])
+        least, most = ends = known or _repeated(flow, assumed[features.site_rows > 0], one_step)
     else:
         ends = known or transitions.reward_range
         if transitions.terminated.any():
@@ -92,6 +90,27 @@ def _steps(
     if criterion.is_sum:  # An episode can leave the log only once.
         return Unlogged(visits, below, above, (float(below.max()), float(above.max())))
     return Unlogged(visits, below, above, (max(value - ends[0], 0), max(ends[1] - value, 0)))
+
+
+def _repeated(flow: Flow, assumed: Array, one_step: Sides) -> Sides:
+    """The range of an unlogged step's return, given that avoided steps may follow it again.
+
+    If they do with a discounted chance of at most p, the room of one step recurs p / (1 − p) times.
+    """
+    features, gamma, avoided = flow.features, flow.criterion.gamma, flow.ratio.avoided
+    if avoided is None or not avoided.any():
+        return one_step
+    again, steps = (
+        features.state_values(flow.values(own)[:LOST]).max() for own in (avoided, 0 * avoided + 1)
+    )
+    again, steps = np.clip(gamma * again, 0, 1 - 1e-9), 1 / (1 - gamma) if gamma < 1 else steps
+    room = np.array([one_step[0] - assumed.max(), one_step[1] - assumed.min()])
+    least, most = one_step + room * again / (1 - again)
+    # No return lies beyond that of the extreme reward at every step, or of an ending.
+    going, ending = features.transitions.extremes
+    totals = np.array([steps * going, ending, steps * going + ending])
+    floor, ceiling = totals[:, 0].min(), totals[:, 1].max()
+    return min(one_step[0], max(least, floor)), max(one_step[1], min(most, ceiling))
 
 
 def _traps(flow: Flow, traps: Array, value: float) -> Unlogged:

@@ -34,7 +34,7 @@ class Layout:
     ignores_confounder: bool = False
     """Whether to leave the posterior, the draws and the proxies unread."""
     keep_numbers: bool = False
-    """Whether numeric states stay numbers even if they take only a few values."""
+    """Whether numeric states and draws stay numbers even if they take only a few values."""
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():

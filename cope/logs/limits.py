@@ -7,4 +7,4 @@ ACTIONS_BY_CONFOUNDERS = 1_024
 TABLE = 40_000_000
 """States × actions × confounder values²: the size of the Gram blocks."""
 REWARD = 1e30
-"""Past this, deviations would overflow single precision."""
+"""Past this, or its inverse, deviations would not fit single precision."""

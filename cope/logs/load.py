@@ -63,6 +63,8 @@ def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) ->
         part = read_folder(files, reading)
     transitions = part.transitions
     check_size(transitions, name)
+    if 0 < np.ptp(transitions.reward_range) < 1 / limits.REWARD:
+        raise InputError(f"{name}: the rewards all lie within {1 / limits.REWARD:g}. Rescale them.")
     if not (implied_ends or layout.ends or layout.outcome or roles["terminated"]):
         _check_ends(transitions, len(part.firsts), name)
     if (

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cope.core.arrays import Array, divide, dots
+from cope.core.arrays import Array, divide
 from cope.core.conventions import ALARM
 from cope.core.transitions import Transitions
 from cope.errors import InputError
@@ -24,7 +24,7 @@ def check_behavior(behavior: Any, transitions: Transitions) -> None:
     rows, actions = taken.sum(axis=1), taken.shape[1]
     band = (BANDS * (least + most) / 2).astype(np.intp).clip(max=BANDS - 1)
     claims = np.broadcast_arrays(rows[:, None], taken, least * rows[:, None], most * rows[:, None])
-    for stratum in (state[:, None], band):
+    for stratum in (strata := [state[:, None], band, *_regions(transitions)]):
         key = stratum * actions + np.arange(actions)
         count, *totals = (np.bincount(key.ravel(), values.ravel()) for values in claims)
         share, low, high = totals / count.clip(1)
@@ -33,7 +33,7 @@ def check_behavior(behavior: Any, transitions: Transitions) -> None:
         gap = np.abs(share - nearest)
         surprise = divide(count * gap**2 / 2, nearest * (1 - nearest) + gap / 3)
         worst = int(np.argmax(surprise))
-        if surprise[worst] > np.log(4 * len(count) / ALARM):
+        if surprise[worst] > np.log(2 * len(strata) * len(count) / ALARM):
             action, often = worst % actions, share[worst] > high[worst]
             claimed = (most if often else least)[:, action]
             off = (taken[:, action] - rows * claimed) * (1 if often else -1)
@@ -47,10 +47,17 @@ def check_behavior(behavior: Any, transitions: Transitions) -> None:
             )
 
 
+def _regions(transitions: Transitions) -> list[Array]:
+    """For each numeric column, each group's band of it."""
+    columns = () if transitions.features is None else transitions.features.T
+    shares = np.arange(1, BANDS) / BANDS
+    return [np.quantile(column, shares).searchsorted(column)[:, None] for column in columns]
+
+
 def _claims(behavior: Any, transitions: Transitions) -> tuple[Array, Array, Array, Array]:
     """For each state (or group): the least and greatest chances, its label, and the counts."""
     if not transitions.is_continuous:
-        impossible = dots(transitions.posterior, transitions.at_cell(behavior)) <= 0
+        impossible = transitions.at_cell(behavior.max(axis=2)) <= 0
         if impossible.any():
             group, labels = np.argmax(impossible), transitions.labels
             raise InputError(
@@ -60,9 +67,7 @@ def _claims(behavior: Any, transitions: Transitions) -> tuple[Array, Array, Arra
         taken = transitions.support.sum(axis=2).round()
         return behavior.min(axis=2), behavior.max(axis=2), np.arange(len(taken)), taken
     policy = row_policy(behavior)
-    values = (
-        spanning_values(transitions, [0, 0.25, 0.5, 0.75, 1]) if policy.sees_confounder else [0]
-    )
+    values = spanning_values(transitions) if policy.sees_confounder else [0]
     tables = [policy.at(transitions, value) for value in values]
     taken = np.eye(transitions.shape[1])[transitions.action]
     return np.min(tables, axis=0), np.max(tables, axis=0), transitions.state, taken

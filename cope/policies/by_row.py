@@ -1,6 +1,6 @@
 """Policies for continuous problems, where no table can list the states."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -88,12 +88,13 @@ def averaged_over_confounder(policy: RowPolicy, transitions: Transitions) -> Row
     return AveragedPolicy(policy, tuple(values), np.full(16, 1 / 16))
 
 
-def spanning_values(transitions: Transitions, shares: Sequence[float]) -> list[Atom]:
-    """Every labelled value of U; or the draws at these quantiles, each given to all rows."""
-    if transitions.draws is None:
+def spanning_values(transitions: Transitions) -> list[Atom]:
+    """Every labelled value of U. For draws: two of each row's own, and nine that span them all."""
+    draws = transitions.draws
+    if draws is None:
         return list(range(transitions.shape[2]))
-    values = transitions.draws[_ranked(transitions.draws, np.array(shares)), 0]
-    return [np.tile(value, (len(transitions.count), 1)) for value in values]
+    shared = draws[_ranked(draws, np.linspace(0, 1, 9)), 0]
+    return [draws[:, 0], draws[:, -1], *(np.tile(value, (len(draws), 1)) for value in shared)]
 
 
 def _ranked(draws: Array, shares: Array) -> Array:

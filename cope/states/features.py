@@ -222,13 +222,20 @@ class Features(ABC):
 
     @cached_property
     def imagined(self) -> Array | float:
-        """The Gram matrix of the ridge's rows. Their U is known, and mixed as in their block."""
+        """The Gram matrix of the ridge's rows. Their U is known, and mixed as in the whole log."""
         if self.ridge is None:
             return 0.0
-        share = (self.transitions.count / self.block_rows.take(self.block))[:, None]
-        rows = (self.posterior.with_itself(j) for j in range(self.posterior.size))
-        square = np.stack([self.by_block(share * row) for row in rows], axis=1)
-        return np.kron(self.ridge, square) + 1e-9 * np.eye(len(self.unit))
+        share, posterior = self.transitions.count / self.transitions.rows, self.posterior
+        square = np.array([share @ posterior.with_itself(j) for j in range(posterior.size)])
+        mean = square @ posterior.one
+        # Each function of U gets one row's worth, and only the constant goes free.
+        level = np.kron(np.outer(self.constant, self.constant), square - np.outer(mean, mean))
+        return np.asarray(np.kron(self.ridge, square) + level + 1e-9 * np.eye(len(self.unit)))
+
+    @cached_property
+    def imagined_root(self) -> Array:
+        variances, directions = np.linalg.eigh(self.imagined)
+        return np.asarray(directions * np.sqrt(variances.clip(0)))
 
 
 @dataclass(frozen=True, eq=False)

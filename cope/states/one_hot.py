@@ -25,7 +25,7 @@ class OneHot(Features):
         # A log remembers its features. A strong link back would keep both alive too long.
         return cls(
             weakref.proxy(transitions),
-            Posterior(transitions.posterior),
+            Posterior(transitions.posterior, gap=transitions.posterior_gap),
             transitions.cell,
             transitions.state,
             transitions.visits,

@@ -28,6 +28,8 @@ from cope.states.space import Bases, Space, fit_bases
 from cope.states.tall import BATCH, Lookup, Tall, cross, times
 
 SINGLE_PRECISION_ROWS = 100_000
+CROSSED = 12
+"""The most functions of s whose products with those of s' a reward is tested for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,11 +211,18 @@ class Smooth(Features):
         return np.eye(self.shape[0])[self.block, :, None]
 
     @cached_property
+    def leverages(self) -> Array:
+        """[site, action]: the variance of each action's fit at each state, for unit noise."""
+        leverages = np.empty((len(self.site), self.shape[0]))
+        for _, rows, state in self._batches():
+            leverages[rows] = np.transpose(
+                [dots(state @ inverse, state) for inverse in self._action_inverses]
+            )
+        return leverages
+
+    @cached_property
     def leverage(self) -> Array:
-        leverage = np.empty(len(self.block))
-        for action, rows, state in self._batches():
-            leverage[rows] = dots(state @ self._action_inverses[action], state)
-        return leverage
+        return np.asarray(self.leverages[self.site, self.block])
 
     @cached_property
     def propensity(self) -> tuple[Array, Array]:
@@ -285,7 +294,7 @@ class Smooth(Features):
 
 @dataclass(frozen=True, eq=False)
 class _SequelRows:
-    """Z, which is never formed whole: ψ(s'), the ending, and terms for the censored rows."""
+    """Z, which is never formed whole: ψ(s'), the ending, terms for censored rows, products."""
 
     features: Smooth
     cut: Array
@@ -310,7 +319,16 @@ class _SequelRows:
                 state,
                 *(plain * chi[:, None] for chi in features.posterior.mean[rows].T[1:]),
             ]
-        return np.hstack(columns)
+        return np.hstack([*columns, *self._products(rows, columns[0])])
+
+    def _products(self, rows: Array | slice, following: Array) -> list[Array]:
+        """The plain functions of s times those of s', as in a reward for the change of state."""
+        if self.features.transitions.features is None:  # Repeated transitions show those.
+            return []
+        plain = slice(1, min(self.features.bases.state.plain, CROSSED + 1))
+        return [
+            column[:, None] * following[:, plain] for column in self.features.state[rows].T[plain]
+        ]
 
 
 def _state_features(transitions: Transitions, basis: Basis, dtype: Any) -> tuple[Array, Lookup]:
@@ -331,7 +349,7 @@ def _state_features(transitions: Transitions, basis: Basis, dtype: Any) -> tuple
 
 def _posterior(transitions: Transitions, basis: Basis, dtype: Any) -> Posterior:
     if transitions.draws is None:
-        return Posterior(transitions.posterior)
+        return Posterior(transitions.posterior, gap=transitions.posterior_gap)
     confounder, shape = confounder_of(transitions), (len(transitions.count), basis.size)
     halves, square = np.zeros((2, *shape)), np.zeros((*shape, basis.size), dtype)
     first, second = confounder.atoms // 2, confounder.atoms - confounder.atoms // 2

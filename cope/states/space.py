@@ -7,13 +7,12 @@ import numpy as np
 from cope.core.transitions import Transitions
 from cope.errors import InputError
 from cope.kernels import CONFOUNDER, Delta, Gaussian, Kernel, Linear, Points, Product, Sum
+from cope.logs.few_values import MOST_STATES, MOST_VALUES
 from cope.states.basis import Basis, fit_basis
 from cope.states.points import SAMPLE, confounder_of, evenly, state_points
 
 USUAL_FEATURES, MOST_FEATURES = 900, 4_096
 Rank = int | tuple[int, int] | None
-FEW_VALUES = 12
-"""Draws with no more distinct values than this are labels."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,15 @@ def fit_bases(transitions: Transitions, space: Space) -> Bases:
     state_rank, confounder_rank = space.ranks
 
     least = 1 + values.values.shape[1]
-    usual = FEW_VALUES * 3 if of_confounder[-1].is_finite else least + 3
+    usual = MOST_VALUES * 3 if of_confounder[-1].is_finite else least + 3
     confounder = _fit(
         [*of_confounder, *(term[1] for term in plain)], values, confounder_rank, usual
     )
     per_function, least = transitions.shape[1] * confounder.size, len(firsts) + len(states.numeric)
     usual = max(
-        least, min(int(np.sqrt(transitions.rows) / 3), 60, USUAL_FEATURES // per_function), 8
+        least,
+        min(int(np.sqrt(transitions.rows) / 3), MOST_STATES, USUAL_FEATURES // per_function),
+        8,
     )
     if (
         least if state_rank is None else min(state_rank, transitions.rows)
@@ -99,7 +100,7 @@ def _state_kernels(sample: Points, labels: int) -> list[Kernel]:
 def _confounder_kernels(transitions: Transitions, sample: Points) -> list[Kernel]:
     if not transitions.is_confounded:
         return [Product()]
-    if transitions.draws is None or len(np.unique(sample.values, axis=0)) <= FEW_VALUES:
+    if transitions.draws is None or len(np.unique(sample.values, axis=0)) <= MOST_VALUES:
         return [Product(), Delta(CONFOUNDER)]
     scale = 2 * sample.values.shape[1] ** 0.5
     return [Product(), Linear(CONFOUNDER), Gaussian(CONFOUNDER, scale)]

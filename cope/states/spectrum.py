@@ -81,7 +81,7 @@ def find_spectrum(features: Features, gram: GramMatrix, functions: int | None = 
 
     noise = 0 * revealed
     floor = ROUNDING + np.zeros(revealed.shape)
-    if features.ridge is not None:  # The ridge's rows reveal nothing, though they may seem to.
+    if features.ridge is not None:  # The ridge's rows reveal nothing, though they seem to.
         floor += divide(1.0, rows)[:, None]
         floor += (contrasts * (features.imagined @ contrasts)).sum(axis=1)
     if gram.noise is not None:

@@ -14,6 +14,7 @@ from cope.environments.continuous import LinearWorld, Logistic
 from cope.environments.gaussian import GaussianEnvironment
 from cope.kernels import Delta, Gaussian, Linear, Matern, Points
 from tests import literal
+from tests.problems import kinds
 
 LINEAR = cope.environment("linear_gaussian")
 LOG = LINEAR.log(30).to_pandas()
@@ -227,9 +228,8 @@ def test_the_interval_covers(name, settings, size, options):
         cope.evaluate(problem.log(size, seed=seed), problem.target, **options) for seed in range(20)
     ]
     assert np.mean([r.lower < problem.value(**options) < r.upper for r in results]) >= 0.85
-    assert np.mean([r.diagnostics["identified"] for r in results]) == pytest.approx(
-        settings.get("reveal", 1), abs=0.2
-    )
+    revealed = [not kinds(r) & {"not_identified", "weakly_identified"} for r in results]
+    assert np.mean(revealed) == pytest.approx(settings.get("reveal", 1), abs=0.2)
 
 
 def test_a_log_without_next_states():

@@ -103,3 +103,56 @@ def test_a_wrong_posterior_is_not_blamed_on_the_logging_policy():
     )
     dosing = cope.environment("dosing")
     assert np.isfinite(cope.evaluate(dosing.log(500), behavior=dosing.behavior).value)
+
+
+def walk(seed, numeric, chance, reward):
+    """Four states in random order, with a posterior that knows U. `numeric` blurs them a little."""
+    rng, rows = np.random.default_rng(seed), 4_000
+    state, u = rng.integers(4, size=rows), rng.integers(2, size=rows)
+    action = 1 * (rng.random(rows) < chance(state, u))
+    return {
+        "trajectory": np.arange(rows) // 20,
+        "step": np.arange(rows) % 20,
+        "state": state + numeric * rng.random(rows) / 5,
+        "action": action,
+        "reward": reward(rng, state, action, u),
+        **{f"posterior_{k}": 1.0 * (u == k) for k in (0, 1)},
+    }
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+@pytest.mark.parametrize("gamma", [None, 0.9, 0.99])
+@pytest.mark.parametrize("barred", [lambda s, u: s < 2, lambda s, u: u == 0], ids=["states", "U"])
+def test_an_avoided_action_may_do_its_worst_at_every_step(barred, gamma, numeric):
+    """Acting pays 0.9 where it is logged, and nothing on the half of the steps where it is not."""
+    log = walk(
+        0,
+        numeric,
+        lambda s, u: 0.5 * ~barred(s, u),
+        lambda rng, s, a, u: rng.random(len(a)) < 0.5 + 0.4 * a,
+    )
+    options = {"gamma": gamma, "ends": "cut", "posterior_uses_next_state": False}
+    both, steps = cope.compare(log, {"always": ALWAYS}, **options), 1 / (1 - (gamma or 0))
+    assert covers(both["always"], 0.45 * steps + 1e-3)
+    assert "unlogged" in kinds(both["always"])
+    assert both.difference("always", "logged").verdict == "cannot tell"
+
+
+def test_an_action_that_fades_out_along_a_number():
+    log = threshold_log(lambda x: expit(8 * x))
+    result = cope.evaluate(log, ALWAYS, ends="terminal")
+    assert 0.15 < result.diagnostics["unlogged_mass"] < 0.5
+
+
+def test_a_flat_logging_policy_is_refused_if_the_log_follows_a_number():
+    with pytest.raises(cope.InputError, match="not the one that made this log"):
+        cope.evaluate(threshold_log(expit), ALWAYS, ends="terminal", behavior=lambda s: [0.5, 0.5])
+
+
+def test_a_logging_policy_that_follows_u_exactly_is_accepted_with_any_posterior():
+    log = walk(0, False, lambda s, u: u, lambda rng, s, a, u: rng.random(len(a)))
+    log["posterior_0"], log["posterior_1"] = log["posterior_1"], log["posterior_0"]
+    result = cope.evaluate(
+        log, ALWAYS, behavior=lambda s, u: u, ends="cut", posterior_uses_next_state=False
+    )
+    assert np.isfinite(result.value)

@@ -62,6 +62,8 @@ def test_rewards_are_finite_up_to_the_limit_and_refused_past_it():
     log["reward"][3] = 1e30
     result = cope.evaluate(log, ALWAYS)
     assert np.isfinite([result.value, result.lower, result.upper]).all()
+    with pytest.raises(cope.InputError, match="Rescale"):
+        cope.evaluate({**log, "reward": log["reward"] * 1e-200}, ALWAYS)
     log["reward"][[3, 9]] = -1e308
     with pytest.raises(cope.InputError, match=r"'reward', row 4: the reward -1e\+308 is past"):
         cope.evaluate(log, ALWAYS)
@@ -80,3 +82,23 @@ def test_a_chain_that_seldom_crosses(numeric):
         results += [cope.evaluate(log, ALWAYS)] if np.ptp(side) else []
     assert np.mean([covers(result, 0.5) for result in results]) >= 0.9
     assert np.mean([bool(kinds(r) & {"slow_mixing", "disconnected"}) for r in results]) >= 0.9
+
+
+def test_a_numeric_chain_that_never_crosses_gets_no_verdict():
+    rng, side = np.random.default_rng(0), np.arange(2_000) % 2
+    log = {name: 4 * side + rng.random(2_000) for name in ("state", "next_state")}
+    log |= {"action": rng.integers(2, size=2_000), "reward": side + rng.normal(size=2_000)}
+    both = cope.compare(log, BOTH)
+    assert both.difference("always", "never").withheld
+    assert -1 < both["always"].lower < 0 < 1 < both["always"].upper < 2
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e25])
+def test_the_rewards_scale_changes_nothing(scale):
+    problem = cope.environment("random")
+    log = problem.log(20).to_pandas()
+    plain, scaled = (
+        cope.evaluate(log.assign(reward=log.reward * k), problem.target) for k in (1, scale)
+    )
+    assert scaled.value / scale == pytest.approx(plain.value, abs=1e-5)
+    assert scaled.upper / scale == pytest.approx(plain.upper, abs=1e-5)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import foldnorm
 
 import cope
 from tests.problems import BOTH, covers, kinds
@@ -117,3 +118,26 @@ def test_an_action_that_changes_what_each_of_many_next_states_pays():
     result = cope.evaluate(problem.log(300), problem.target)
     assert covers(result, problem.value())
     assert result.upper - result.lower < 0.2
+
+
+@pytest.mark.parametrize("said", [None, True])
+@pytest.mark.parametrize(("power", "width"), [(1, 1), (2, 0.5)])
+def test_a_reward_for_the_change_of_a_numeric_state(power, width, said):
+    """The change is normal with variance 2.16, and a mean of 0.2 when always acting."""
+    log = numeric_log(lambda a, y, u: 0 * y)
+    log["reward"] = log.reward / 6 + (log.next_state - log.state).abs() ** power
+    truth = foldnorm(0.2 / 2.16**0.5, scale=2.16**0.5).moment(power)
+    result = cope.evaluate(log, BOTH["always"], reward_uses_next_state=said)
+    assert covers(result, truth)
+    assert result.upper - result.lower < width
+
+
+def test_draws_of_a_few_values_do_not_fake_an_interaction():
+    problem = cope.environment("random", reward="next_state", states=4)
+    log, rng = problem.log(50).to_pandas(), np.random.default_rng(0)
+    draws = rng.random((len(log), 8)) < log[["posterior_1"]].to_numpy()
+    log = log.drop(columns=["posterior_0", "posterior_1"])
+    noisy = log.assign(reward=log.reward + rng.normal(size=len(log)) / 2)
+    result = cope.evaluate(noisy, problem.target, draws=draws)
+    assert covers(result, problem.value())
+    assert "reward_interacts" not in kinds(result)

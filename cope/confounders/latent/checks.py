@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 
 from cope.confounders.latent.scores import Scores
 from cope.core.arrays import Array, divide, dots, sum_by
-from cope.core.conventions import ALARM
+from cope.core.conventions import ALARM, FEW_ROWS
 from cope.core.stages import Concern
 from cope.core.transitions import Transitions
 from cope.errors import listing
@@ -121,10 +121,15 @@ def _test(scores: Scores, products: Array, *, by_state: bool) -> tuple[float, fl
     state = context.indices if by_state and sparse.issparse(context) else np.zeros(len(count), int)
     left, states = scores.unexplained(products), int(state.max()) + 1
     sums, squares = (sum_by(state, count[:, None] * left**power, states) for power in (1, 2))
+    # In a thin state the fit of π_b leaves too little for a χ² test.
+    rows = sum_by(state, count, states)
+    if not (tested := rows >= FEW_ROWS * products.shape[1]).any():
+        return 1.0, 0.0
+    sums, squares = sums[tested], squares[tested]
     # An action's columns sum to zero, so together they are one degree of freedom fewer.
     columns = products.shape[1]
     freedom = max(columns - 1, 1)
     statistic = divide(sums**2, squares).sum() * freedom / columns
-    size = np.sqrt(divide(sums**2, sum_by(state, count, states)[:, None]).sum() / count.sum())
+    size = np.sqrt(divide(sums**2, rows[tested, None]).sum() / count.sum())
     shrunk = np.sqrt(count @ (products**2).sum(axis=1) / max(squares.sum(), 1e-300))
-    return float(chdtrc(freedom * len(np.unique(state)), statistic)), float(size * shrunk)
+    return float(chdtrc(freedom * tested.sum(), statistic)), float(size * shrunk)
