@@ -6,18 +6,12 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg, minres
 
 from cope.core.arrays import Array, apply
-from cope.core.memory import remembered
 from cope.inference.interval import Imbalance
-from cope.states.features import Features, Sequels
 from cope.states.regression import Regression, gram_matrix
+from cope.states.sequels import Sequels, sequels
 
 PRECISION = 1e-6
 """A direction of g that Φ explains but for this share is not told apart from it."""
-
-
-@remembered
-def sequels(features: Features) -> Sequels:
-    return features.sequels()
 
 
 @dataclass(frozen=True, eq=False)

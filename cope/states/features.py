@@ -126,10 +126,6 @@ class Features(ABC):
     def local_variance(self, residual: Array) -> Array:
         """At the same (s, a), the variance of an outcome with these residuals and R's scatter."""
 
-    @abstractmethod
-    def sequels(self) -> "Sequels":
-        """Features Z(a, s') of a reward's term in the next state."""
-
     @property
     def ridge(self) -> Array | None:
         """[ψ, ψ]: imagined rows in each block, which keep a smooth regression stable."""
@@ -236,17 +232,3 @@ class Features(ABC):
     def imagined_root(self) -> Array:
         variances, directions = np.linalg.eigh(self.imagined)
         return np.asarray(directions * np.sqrt(variances.clip(0)))
-
-
-@dataclass(frozen=True, eq=False)
-class Sequels:
-    """Z(a, s'), with its products. A censored row has terms of its own, as its s' could be any."""
-
-    at_rows: Callable[[Array], Array]
-    """Z g."""
-    totals: Callable[[Array], Array]
-    """Zᵀ values, for a value that all rows of a group share."""
-    gram: Callable[[Array], Any]
-    """From a weight for each block, ZᵀZ."""
-    mixed: Any
-    """XᵀZ, with the blocks laid end to end."""

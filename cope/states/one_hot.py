@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from cope.core.arrays import Array, divide, normalise, renumber, sum_by
-from cope.core.endings import censored, destination
+from cope.core.arrays import Array, divide, normalise, sum_by
+from cope.core.endings import destination
 from cope.core.transitions import Transitions
-from cope.states.features import Edges, Features, Sequels
+from cope.states.features import Edges, Features
 from cope.states.posterior import Posterior
 from cope.states.regression import Regression
 
@@ -96,18 +95,3 @@ class OneHot(Features):
 
     def local_variance(self, residual: Array) -> Array:
         return self.variance(residual, self.transitions.scatter)
-
-    def sequels(self) -> Sequels:
-        transitions, (states, actions, values) = self.transitions, self.shape
-        count, known = transitions.count, 2 * (states + 1) * actions
-        key = (2 * (transitions.next_state + 1) + transitions.terminated) * actions
-        key = np.where(censored(transitions), known + np.arange(len(key)), key + transitions.action)
-        distinct, sequel = renumber(key, known + len(key))
-        places = (values * self.block[:, None] + np.arange(values)).ravel(), sequel.repeat(values)
-        shape = states * actions * values, len(distinct)
-        return Sequels(
-            lambda g: g.take(sequel),
-            lambda own: np.bincount(sequel, count * own),
-            lambda weight: sparse.diags_array(np.bincount(sequel, count * weight.take(self.block))),
-            sparse.csr_array((transitions.expected.ravel(), places), shape),
-        )

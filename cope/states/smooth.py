@@ -5,7 +5,7 @@ They are kept as factors, and sums over rows are taken in batches, in linear tim
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,21 +15,19 @@ from scipy import linalg
 from cope.core.arrays import Array, divide, dots, normalise
 from cope.core.endings import END, LOST, censored, destination
 from cope.core.memory import remembered
-from cope.core.transitions import UNKNOWN, Transitions
+from cope.core.transitions import Transitions
 from cope.errors import InputError
 from cope.kernels import Kernel
 from cope.policies.by_row import row_policy
-from cope.states.basis import Basis
-from cope.states.features import Edges, Features, Sequels
-from cope.states.points import confounder_of, state_points
+from cope.states.evaluated import posterior_features, state_features
+from cope.states.features import Edges, Features
+from cope.states.points import confounder_of
 from cope.states.posterior import Posterior
 from cope.states.regression import Regression
 from cope.states.space import Bases, Space, fit_bases
 from cope.states.tall import BATCH, Lookup, Tall, cross, times
 
 SINGLE_PRECISION_ROWS = 100_000
-CROSSED = 12
-"""The most functions of s whose products with those of s' a reward is tested for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +47,7 @@ class Smooth(Features):
             )
         bases, groups = fit_bases(transitions, space), len(transitions.count)
         dtype: Any = np.float32 if groups > SINGLE_PRECISION_ROWS else np.float64
-        posterior = _posterior(transitions, bases.confounder, dtype)
+        posterior = posterior_features(transitions, bases.confounder, dtype)
         return cls(
             weakref.proxy(transitions),
             posterior,
@@ -58,7 +56,7 @@ class Smooth(Features):
             transitions.count,
             (transitions.shape[1], bases.state.size, posterior.size),
             bases,
-            *_state_features(transitions, bases.state, dtype),
+            *state_features(transitions, bases.state, dtype),
         )
 
     @property
@@ -89,7 +87,7 @@ class Smooth(Features):
     def _rows_by_action(self) -> list[Array]:
         return [np.flatnonzero(self.block == action) for action in self.block_action]
 
-    def _batches(self) -> Iterator[tuple[int, Array, Array]]:
+    def batches(self) -> Iterator[tuple[int, Array, Array]]:
         """An action, a batch of its rows, and their ψ."""
         for action, own in enumerate(self._rows_by_action):
             for begin in range(0, len(own), BATCH):
@@ -98,13 +96,13 @@ class Smooth(Features):
 
     def totals(self, values: Array) -> Array:
         sums = np.zeros((*self.shape[:2], values.shape[1]))
-        for action, rows, state in self._batches():
+        for action, rows, state in self.batches():
             sums[action] += state.T @ values[rows]
         return sums.reshape(len(sums), -1)
 
     def outer(self, weights: Array) -> Array:
         sums = np.zeros((self.shape[0], weights.shape[1], self.rank, self.rank))
-        for action, rows, state in self._batches():
+        for action, rows, state in self.batches():
             for total, weight in zip(sums[action], weights[rows].T, strict=True):
                 total += (state.T * weight) @ state
         return sums
@@ -112,7 +110,7 @@ class Smooth(Features):
     def own(self, coefficients: Array) -> Array:
         by_action = coefficients.reshape(*self.shape[:2], -1)
         own = np.empty((len(self.block), by_action.shape[2]))
-        for action, rows, state in self._batches():
+        for action, rows, state in self.batches():
             own[rows] = state @ by_action[action]
         return own
 
@@ -161,10 +159,10 @@ class Smooth(Features):
     def arrivals(self, weights: Array) -> Array:
         return cross(self._onward, weights[:, None])[:, 0]
 
-    def _mixed(self, weight: Array, columns: Tall) -> Array:
+    def mixed(self, weight: Array, columns: Tall) -> Array:
         """[action, k, column]: Xᵀ columns."""
         sums = np.zeros((*self.shape, columns.shape[1]))
-        for action, rows, state in self._batches():
+        for action, rows, state in self.batches():
             batch = columns[rows]
             for j, mean in enumerate(self.posterior.mean[rows].T):
                 sums[action, :, j] += (state.T * (weight[rows] * mean)) @ batch
@@ -173,7 +171,7 @@ class Smooth(Features):
     @remembered
     def _next_nodes(self, onward: Regression) -> Array:
         """[action, ψ, χ, node]: the regression of each node's function at the next place."""
-        mixed = self._mixed(self.transitions.count * onward.weight, self._onward)
+        mixed = self.mixed(self.transitions.count * onward.weight, self._onward)
         return np.asarray((onward.inverse @ mixed).reshape(*self.shape, -1))
 
     def moves(self, choices: Array, onward: Regression) -> Edges:
@@ -214,7 +212,7 @@ class Smooth(Features):
     def leverages(self) -> Array:
         """[site, action]: the variance of each action's fit at each state, for unit noise."""
         leverages = np.empty((len(self.site), self.shape[0]))
-        for _, rows, state in self._batches():
+        for _, rows, state in self.batches():
             leverages[rows] = np.transpose(
                 [dots(state @ inverse, state) for inverse in self._action_inverses]
             )
@@ -228,7 +226,7 @@ class Smooth(Features):
     def propensity(self) -> tuple[Array, Array]:
         """P(a | s) by least squares [site, action], and the most that its standard error can be."""
         variance = np.empty(len(self.site))
-        for _, rows, state in self._batches():
+        for _, rows, state in self.batches():
             variance[rows] = dots(state @ self._state_inverse, state) / 4
         fitted = self.state_values(self.state_solve(self._action_grams[:, 0].T))
         return fitted, np.sqrt(variance.clip(0))[:, None]
@@ -271,92 +269,3 @@ class Smooth(Features):
         squares = residual**2 + self.transitions.scatter / self.site_rows
         usual = self.variance(residual, self.transitions.scatter)[self.block]
         return np.asarray(self.given_pair(squares).clip(0) + self.leverage * usual)
-
-    def sequels(self) -> Sequels:
-        transitions, count = self.transitions, self.transitions.count
-        z = _SequelRows(self.weak, censored(transitions))
-        width = z.shape[1]
-        grams = np.zeros((self.shape[0], width, width))
-        for action, rows, _ in self._batches():
-            batch = z[rows]
-            grams[action] += (batch.T * count[rows]) @ batch
-
-        def at_rows(g: Array) -> Array:
-            return np.asarray(times(z, g.reshape(-1, width).T)[self.site, self.block])
-
-        return Sequels(
-            at_rows,
-            lambda own: cross(z, self.as_logged()[:, :, 0], count * own).T.ravel(),
-            lambda weight: linalg.block_diag(*(weight[:, None, None] * grams)),
-            linalg.block_diag(*self._mixed(count, z)),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _SequelRows:
-    """Z, which is never formed whole: ψ(s'), the ending, terms for censored rows, products."""
-
-    features: Smooth
-    cut: Array
-
-    @cached_property
-    def _used(self) -> tuple[bool, bool]:
-        return bool(self.features.transitions.terminated.any()), bool(self.cut.any())
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.cut), self[:1].shape[1]
-
-    def __getitem__(self, rows: Array | slice) -> Array:
-        features, (ends, cuts) = self.features, self._used
-        columns = [features.next_state[rows]]
-        if ends:
-            columns.append(features.transitions.terminated[rows, None])
-        if cuts:
-            state = self.cut[rows, None] * features.state[rows]
-            plain = state[:, : features.bases.state.plain]
-            columns += [
-                state,
-                *(plain * chi[:, None] for chi in features.posterior.mean[rows].T[1:]),
-            ]
-        return np.hstack([*columns, *self._products(rows, columns[0])])
-
-    def _products(self, rows: Array | slice, following: Array) -> list[Array]:
-        """The plain functions of s times those of s', as in a reward for the change of state."""
-        if self.features.transitions.features is None:  # Repeated transitions show those.
-            return []
-        plain = slice(1, min(self.features.bases.state.plain, CROSSED + 1))
-        return [
-            column[:, None] * following[:, plain] for column in self.features.state[rows].T[plain]
-        ]
-
-
-def _state_features(transitions: Transitions, basis: Basis, dtype: Any) -> tuple[Array, Lookup]:
-    """ψ(s) and ψ(s'). Most next states are the following row's state, and share its features."""
-    (here, there), groups = state_points(transitions), len(transitions.count)
-    known = transitions.next_state != UNKNOWN
-    apart = known & np.append((there.values[:-1] != here.values[1:]).any(axis=1), True)
-    points = np.vstack([here.values, there.values[apart], here.values[:1]])
-    table = basis(replace(here, values=points), dtype)
-    # Past the logged states a smooth function can grow without bound, and the chain with it.
-    np.clip(table[groups:], table[:groups].min(axis=0), table[:groups].max(axis=0), table[groups:])
-    table[-1] = 0
-    index = np.where(
-        apart, groups + np.cumsum(apart) - 1, np.where(known, np.arange(groups) + 1, -1)
-    )
-    return table[:groups], Lookup(table, index, np.zeros((groups, 0)))
-
-
-def _posterior(transitions: Transitions, basis: Basis, dtype: Any) -> Posterior:
-    if transitions.draws is None:
-        return Posterior(transitions.posterior, gap=transitions.posterior_gap)
-    confounder, shape = confounder_of(transitions), (len(transitions.count), basis.size)
-    halves, square = np.zeros((2, *shape)), np.zeros((*shape, basis.size), dtype)
-    first, second = confounder.atoms // 2, confounder.atoms - confounder.atoms // 2
-    for place, (_, weight, points) in enumerate(confounder.each()):
-        chi = basis(points)
-        halves[int(place >= first)] += weight * chi
-        square += (weight * chi).astype(dtype)[:, :, None] * chi.astype(dtype)[:, None, :]
-    gap = halves[0] * np.sqrt(second / first) - halves[1] * np.sqrt(first / second)
-    gap[:, 0] = 0
-    return Posterior(halves.sum(axis=0), square, gap)
