@@ -9,6 +9,6 @@ from cope.states.features import Features
 
 def target_moments(features: Features, target: Any, d: Array) -> Array:
     """t = (1/n) Σ_i d(s_i) Σ_a E[π_e(a|s_i,U) Φ(s_i, a, U) | row i]."""
-    chosen = choices(features, features.policy_table(target), site_posterior(features))
     mass = d * features.site_rows / features.transitions.rows
-    return features.target(mass[:, None, None] * chosen)
+    visits = mass[:, None, None] * features.policy_table(target)
+    return features.target(choices(features, visits, site_posterior(features)))
