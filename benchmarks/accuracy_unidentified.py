@@ -9,7 +9,7 @@ import cope
 from benchmarks.harness import Measure, geometric_mean, parallel, rmse
 from tests.problems import NOISES, modelwin_twin, with_noise
 
-PROBLEMS = range(12)
+PROBLEMS = range(100, 120)
 
 
 def _errors(result, truth):
