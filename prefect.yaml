@@ -24,6 +24,7 @@ deployments:
 
   - name: cope
     entrypoint: cope.flows.regress.regress
+    parameters: {} # For a study of your own: {study: mine.yaml, notify: slack-webhook/team}
     work_pool: *pool
     schedules:
       - cron: "0 2 * * *"

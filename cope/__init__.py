@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cope.api import *  # noqa: F403
+    from cope.flows.notebook import run_study as run_study
+
+_HOMES = ("cope.evaluation", "cope.api", "cope.flows.notebook")
 
 
 def __getattr__(name: str) -> Any:
@@ -18,11 +21,11 @@ def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
     # The first home needs no simulators and no cache. Probes such as __wrapped__ load neither.
-    for home in () if name.startswith("_") else ("cope.evaluation", "cope.api"):
+    for home in () if name.startswith("_") else _HOMES:
         if name in import_module(home).__all__:
             return getattr(import_module(home), name)
     raise AttributeError(f"module 'cope' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return list(import_module("cope.api").__all__)
+    return sorted({name for home in _HOMES for name in import_module(home).__all__})

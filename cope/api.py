@@ -12,6 +12,7 @@ from cope.estimators.catalog import estimator
 from cope.evaluation import compare, evaluate, fit_latent, sensitivity
 from cope.results.comparison import Comparison, Difference
 from cope.results.result import Result
+from cope.results.table import study_table
 from cope.tasks.browse import load_artifact
 
 __all__ = [
@@ -38,5 +39,6 @@ __all__ = [
     "load_artifact",
     "policy_table",
     "sensitivity",
+    "study_table",
     "weighted_estimate",
 ]

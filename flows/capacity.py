@@ -18,10 +18,12 @@ def check_folder(folder: Path) -> Path:
     return nearest
 
 
-def check_capacity(study: Study, per_cell: int, row_bytes: int, cache: Path | None) -> None:
-    """`per_cell` counts the estimates of one (size, seed), and `row_bytes` sums over worlds."""
+def check_capacity(
+    study: Study, per_cell: int, logs: list[tuple[int, int]], cache: Path | None
+) -> None:
+    """For one (size, seed): `per_cell` estimates, and `logs` of some horizon and bytes a row."""
     if cache:
-        needed = sum(study.sizes) * study.horizon * len(study.seeds) * row_bytes
+        needed = sum(study.sizes) * len(study.seeds) * sum(steps * size for steps, size in logs)
         stored = sum(path.stat().st_size for path in cache.glob("simulate/[!.]*.parquet"))
         free = shutil.disk_usage(check_folder(cache)).free
         if needed - stored > free:
@@ -30,7 +32,7 @@ def check_capacity(study: Study, per_cell: int, row_bytes: int, cache: Path | No
                 f"{cache}, and {free / 1e9:,.1f} GB is free. Use fewer seeds, smaller sizes or "
                 "another --cache."
             )
-    rows = max(study.sizes) * study.horizon
+    rows = max(study.sizes) * max(horizon for horizon, _ in logs)
     if rows > MOST_LOG_ROWS:
         raise InputError(
             f"The study is too large for memory: one log would have {rows:,} rows, and the limit "

@@ -40,10 +40,15 @@ def _parser() -> ArgumentParser:
     plot.add_argument(
         "--out", metavar="FILE", help="a .png, .pdf or .svg; default: beside the input"
     )
+    table = _command(commands, "table", "tabulate a study's bias, RMSE, coverage and width")
+    table.add_argument("results", help="a study's .nc file")
+    table.add_argument("--format", default="text", choices=["text", "csv", "markdown", "latex"])
     _regress(commands)
     _cache(commands)
     up = _command(commands, "up", "serve the flows: a local Prefect server and worker")
     up.add_argument("--port", type=int, default=4200, help="default: 4200")
+    up.add_argument("--watch", metavar="STUDY", help="the study that the nightly regression runs")
+    _notify_option(up)
     _cache_option(up)
     return parser
 
@@ -90,10 +95,12 @@ def _simulate(commands: Any) -> None:
 def _regress(commands: Any) -> None:
     command = _command(commands, "regress", "check that nothing has changed what cope computes")
     add = command.add_argument
+    add("study", nargs="?", help="a study of your own; default: cope's bundled cases")
     add("--quick", action="store_true", help="only a few fixed seeds")
     add("--date", metavar="YYYY-MM-DD", help="the day that picks the fresh seeds; default: today")
-    add("--baseline", metavar="FILE", help="default: the bundled one")
+    add("--baseline", metavar="FILE", help="default: STUDY.baseline.json, or the bundled one")
     add("--update", action="store_true", help="rewrite the baseline with today's figures")
+    _notify_option(command)
     _cache_option(command)
 
 
@@ -161,6 +168,12 @@ def _study_options(command: ArgumentParser) -> None:
 
 def _cache_option(command: ArgumentParser) -> None:
     command.add_argument("--cache", default=".cope", metavar="DIR", help="default: .cope")
+
+
+def _notify_option(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--notify", metavar="TYPE/NAME", help="a Prefect block to notify of a failed regression"
+    )
 
 
 def _json_option(command: ArgumentParser) -> None:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,48 +15,53 @@ from cope.core.transitions import Transitions
 from cope.errors import InputError
 from cope.evaluation import compare, compare_on
 from cope.files import write_text
+from cope.flows.history import await_history
 from cope.flows.options import check_output, named_policies
 from cope.flows.publish import publish_comparison
 from cope.request import Request, check_options
 from cope.results.analysis import Fit
+from cope.tasks.cluster import task_runner
 from cope.tasks.codec import read_values
-from cope.tasks.estimate import Refusal, add_estimate
-from cope.tasks.latent import ImputeLog
-from cope.tasks.load import Load, content_of
-from cope.tasks.own import OwnCode, add_folders
+from cope.tasks.estimate import gram, ratio, solve
+from cope.tasks.graph import Graph, Node
+from cope.tasks.impute import impute
+from cope.tasks.load import LogFile, load
+from cope.tasks.own import add_folders
 from cope.tasks.private import keeping_private
-from cope.tasks.runner import Runner
-from cope.tasks.steps import Plan, Step
+from cope.tasks.seeds import Refusal
 from cope.tasks.store import Store
 from cope.tasks.usage import in_use
 
 
+def _value(node: Node) -> Any:
+    value = read_values(node.reference.path)[0]
+    if isinstance(value, Refusal):
+        raise InputError(value.message)
+    return value
+
+
 @dataclass(frozen=True)
 class CachedStages:
-    """Runs each stage that the library asks for as a task."""
+    """Runs each ratio → gram → solve that the library asks for as tasks."""
 
-    runner: Runner
-    plan: Plan
+    graph: Graph
+    transitions: Node
 
-    def value(self, step: Step) -> Any:
-        self.runner.run(self.plan)
-        value = read_values(self.runner.path(step))[0]
-        if isinstance(value, Refusal):
-            raise InputError(value.message)
-        return value
-
-    def estimate(
+    def __call__(
         self,
-        transitions: Step,
+        _: Transitions,
         estimator: Estimator,
         estimand: Estimand,
         confidence: Confidence,
         C: Penalty,
     ) -> Fit:
-        labels = {**transitions.labels, "estimators": [estimator.name]}
-        solve = add_estimate(self.plan, transitions, estimator, estimand, confidence, C, labels)
-        gram = solve.parents[1]
-        return Fit(self.value(gram.parents[1]), self.value(gram), self.value(solve))
+        labels = {**self.transitions.uses[0], "estimators": [estimator.name]}
+        add = partial(self.graph.add, transitions=self.transitions)
+        ratios = add(ratio, labels, method=estimator.ratio, estimand=estimand)
+        settings = {"features": estimator.features, "estimand": estimand, "confidence": confidence}
+        grams = add(gram, labels, ratios=ratios, **settings)
+        solution = add(solve, labels | {"C": C}, grams=grams, solver=estimator.solver, C=C)
+        return Fit(_value(ratios), _value(grams), _value(solution))
 
 
 @flow(name="evaluate", persist_result=False)
@@ -71,27 +78,26 @@ def evaluate(
     The summary and the report go to `out`. The server is sent only the values and verdicts.
     """
     store = Store(Path(cache).resolve())
-    runner, path, own = Runner(store, private=True), Path(log), OwnCode()
-    with keeping_private(store), in_use(store, path.name, runner.artifacts):
+    path, labels = Path(log), {"study": Path(log).name}
+    with keeping_private(store), task_runner() as runner, ExitStack() as stack:
+        graph = Graph(store, runner.submit, private=True)
+        stack.enter_context(in_use(store, path.name, graph.used))
         add_folders([str(Path.cwd())])
         check_options(compare, options or {})
-        own.refresh([name := str((options or {}).get("estimator", ""))])
-        request = own.build(name, {}, lambda: Request.of(options or {}))
+        graph.own.refresh([name := str((options or {}).get("estimator", ""))])
+        request = graph.own.build(name, {}, lambda: Request.of(options or {}))
         named = named_policies([policies] if isinstance(policies, str) else policies or [])
         check_output(
             report, log, {**(options or {}), **{f"policy {n}": p for n, p in named.items()}}
         )
-        stages = CachedStages(runner, Plan(own))
-        load = Load(path, content_of(path), request.layout, request.criterion)
-        loaded = stages.plan.add(load, [], {"study": path.name})
-        imputed = stages.plan.add(ImputeLog(request.oracle), [loaded], {"study": path.name})
-
-        def run_stages(transitions: Transitions, *settings: Any) -> Fit:
-            return stages.estimate(imputed, *settings)
-
-        whole = stages.value(loaded)
-        ordered = replace(stages.value(imputed), timeline=whole.transitions.timeline)
-        analysis = request.analyse(replace(whole, transitions=ordered), run_stages)
+        loaded = graph.add(
+            load, labels, log=LogFile.at(path), layout=request.layout, criterion=request.criterion
+        )
+        whole = _value(loaded)
+        imputed = graph.add(impute, labels, logs=loaded, oracle=request.oracle)
+        ordered = replace(_value(imputed), timeline=whole.transitions.timeline)
+        stages = CachedStages(graph, imputed)
+        analysis = request.analyse(replace(whole, transitions=ordered), stages)
         comparison = compare_on(analysis, named)
         summary = comparison.to_dict()
         if out:
@@ -104,5 +110,8 @@ def evaluate(
             report = report or str(results.with_suffix(".html"))
         if report:
             comparison.report(report)
-        publish_comparison(comparison, stages.runner.counts)
-        return {**summary, "text": str(comparison), "stages": stages.runner.counts}
+        text = str(comparison)
+        counts = graph.wait()
+        publish_comparison(comparison, counts)
+        await_history(len(graph.nodes))
+        return {**summary, "text": text, "stages": counts}

@@ -2,26 +2,23 @@
 
 import base64
 import html
-import os
 import re
 from pathlib import Path
 
 import xarray as xr
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from cope.flows.server import UNWATCHED
 from cope.flows.tables import Rows, accuracy_rows, count_rows
 from cope.results import wording
 from cope.results.comparison import Comparison
-from cope.tasks.runner import Counts
+from cope.tasks.graph import Counts
 
 
 def publish_study(dataset: xr.Dataset, figure: Path, counts: Counts) -> None:
     publish_table("stages", count_rows(counts))
     publish_table("accuracy", accuracy_rows(dataset))
-    if UNWATCHED not in os.environ:
-        image = base64.b64encode(figure.read_bytes()).decode()
-        create_markdown_artifact(f"![The study's figure](data:image/png;base64,{image})", "figure")
+    image = base64.b64encode(figure.read_bytes()).decode()
+    create_markdown_artifact(f"![The study's figure](data:image/png;base64,{image})", "figure")
 
 
 def publish_comparison(comparison: Comparison, counts: Counts) -> None:
@@ -43,7 +40,7 @@ def publish_comparison(comparison: Comparison, counts: Counts) -> None:
 
 
 def publish_table(key: str, rows: Rows) -> None:
-    if rows and UNWATCHED not in os.environ:
+    if rows:
         create_table_artifact([{_text(k): _text(v) for k, v in row.items()} for row in rows], key)
 
 

@@ -1,24 +1,23 @@
-"""The regress flow: has anything changed what cope computes?"""
+"""The regress flow: has anything changed what cope, or a user's study, computes?"""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
 from prefect import flow
 
 from cope.errors import CopeError, InputError
+from cope.flows.history import await_history
 from cope.flows.publish import publish_table
 from cope.flows.regression import fixed, fresh
 from cope.flows.regression.baseline import baseline_path, read_baseline, versions, write_baseline
+from cope.flows.regression.cases import Case
 from cope.flows.regression.nights import keep_night
-from cope.flows.settings import Study
-from cope.flows.study_plan import plan_settings
-from cope.tasks.runner import Runner
+from cope.flows.regression.notify import notifying
+from cope.flows.settings import study_file
+from cope.tasks.cluster import task_runner
+from cope.tasks.graph import Submit
 from cope.tasks.store import Store
 
 MOST_LISTED = 25
@@ -35,40 +34,79 @@ def regress(
     baseline: str | None = None,
     day: str | None = None,
     update: bool = False,
+    study: str | None = None,
+    notify: str | None = None,
 ) -> str:
     """Compare fixed and fresh seeds with the baseline, and keep the night's record in `cache`.
 
-    `quick` runs a few fixed seeds only. `update` rewrites the baseline's figures instead.
+    `study` takes the place of the bundled cases. `quick` runs a few fixed seeds only. `update`
+    rewrites the baseline's figures instead. `notify` is a block to tell of a failure.
     """
-    path = baseline_path(baseline)
-    stored = read_baseline(path)
-    if update:
-        write_baseline(
-            path, {"cases": {name: _measure(name, c) for name, c in stored["cases"].items()}}
-        )
-        return f"Wrote the baseline {path}."
+    with notifying(notify), task_runner() as runner:
+        futures = []
+
+        def submit(*arguments: Any) -> Any:
+            futures.append(runner.submit(*arguments))
+            return futures[-1]
+
+        path = baseline_path(baseline, study)
+        stored = {"cases": {}} if study and update else read_baseline(path, study)
+        cases = _cases(stored["cases"], study, quick)
+        if update:
+            found = {c.name: stored["cases"].get(c.name, {}) | _measure(c, submit) for c in cases}
+            write_baseline(path, {"cases": found})
+            report = f"Wrote the baseline {path}."
+        else:
+            report = _compare(cases, stored, _day(day), quick, Store(Path(cache).resolve()), submit)
+        await_history(len(futures))
+        return report
+
+
+def _cases(stored: dict[str, Any], study: str | None, quick: bool) -> list[Case]:
+    if study:
+        case = Case.own(study_file(study))
+        if stored and case.name not in stored:
+            raise InputError(f"That baseline is not of {case.name!r}, but of {', '.join(stored)}.")
+        return [case]
+    if missing := [name for name, case in stored.items() if "study" not in case]:
+        raise InputError(f"That baseline is of the study {missing[0]!r}. Name its file too.")
+    return [Case.stored(name, c) for name, c in stored.items() if c["quick"] or not quick]
+
+
+def _day(day: str | None) -> date:
     try:
-        today = date.fromisoformat(day) if day else date.today()
+        return date.fromisoformat(day) if day else date.today()
     except ValueError:
         raise InputError(f"The date must look like 2027-01-31, not {day!r}.") from None
-    cases = {name: case for name, case in stored["cases"].items() if case["quick"] or not quick}
+
+
+def _measure(case: Case, submit: Submit) -> dict[str, Any]:
+    reference = list(range(case.reference_seeds))
+    return {"fixed": case.figures(submit), "fresh": case.moments(reference, submit)}
+
+
+def _compare(
+    cases: list[Case], stored: dict[str, Any], day: date, quick: bool, store: Store, submit: Submit
+) -> str:
     moves, checks = list[fixed.Move](), list[fresh.Check]()
-    for name, case in cases.items():
-        moves += fixed.moves(name, case["fixed"], _fixed(name, case))
-        if case["fresh_estimators"] and not quick:
-            checks += fresh.checks(name, case["fresh"], _fresh(name, case, fresh.seeds_of(today)))
+    for case in cases:
+        was = stored["cases"][case.name]
+        moves += fixed.moves(case.name, was["fixed"], case.figures(submit))
+        if not quick:
+            now = case.moments(fresh.seeds_of(day), submit)
+            checks += fresh.checks(case.name, was["fresh"], now)
     moves.sort(key=lambda move: fixed.ORDER.index(move.stage))
     findings = [*moves, *fresh.failures(checks)]
 
-    store = Store(Path(cache).resolve())
     store.prepare()
-    night = {"date": today.isoformat(), "passed": not findings, "versions": versions()}
+    night = {"date": day.isoformat(), "passed": not findings, "versions": versions()}
     night |= {"moves": list(map(asdict, moves)), "checks": list(map(asdict, checks))}
     kept = keep_night(store.root / "nights", night)
     publish_table("regression", [{"finding": str(found)} for found in [*moves, *checks]])
     if not findings:
+        matched = f"{len(cases)} cases match" if len(cases) > 1 else f"{cases[0].name} matches"
         tested = f", and {len(checks)} tests on fresh seeds pass" if checks else ""
-        return f"Nothing moved: {len(cases)} cases match the baseline{tested}.\nRecord: {kept}"
+        return f"Nothing moved: {matched} the baseline{tested}.\nRecord: {kept}"
     first = (
         f"The first stage that moved is {moves[0].stage}." if moves else "Only fresh seeds moved."
     )
@@ -77,29 +115,3 @@ def regress(
     if stored["versions"] != versions():
         lines.append(f"The baseline was made with {stored['versions']}, and this is {versions()}.")
     raise RegressionError("\n".join([*lines, f"All findings: {kept}"]))
-
-
-@contextmanager
-def _uncached(name: str, settings: dict[str, Any]) -> Iterator[Runner]:
-    with tempfile.TemporaryDirectory(prefix="cope-regress-") as folder:
-        runner = Runner(Store(Path(folder).resolve()))
-        runner.run(plan_settings(name, Study.model_validate(settings)).plan)
-        yield runner
-
-
-def _fixed(name: str, case: dict[str, Any]) -> fixed.Figures:
-    with _uncached(name, case["study"]) as runner:
-        return fixed.stage_figures(runner)
-
-
-def _fresh(name: str, case: dict[str, Any], seeds: list[int]) -> dict[str, fresh.Moments]:
-    settings = case["study"] | {"seeds": seeds, "estimators": case["fresh_estimators"]}
-    with _uncached(name, settings) as runner:
-        result = runner.path(list(runner.artifacts)[-1])
-        return fresh.error_moments(xr.load_dataset(result, engine="scipy"))
-
-
-def _measure(name: str, case: dict[str, Any]) -> dict[str, Any]:
-    reference = list(range(fresh.REFERENCE_SEEDS))
-    moments = _fresh(name, case, reference) if case["fresh_estimators"] else {}
-    return case | {"fixed": _fixed(name, case), "fresh": moments}

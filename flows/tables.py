@@ -1,17 +1,13 @@
 """A run's summaries as rows, for the terminal and for Prefect's UI."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import xarray as xr
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
-from cope.results.study import accuracy
+from cope.results.table import MEASURES, cells_of, in_columns, study_table
 
 Rows = list[dict[str, str]]
-_FORMATS = {"bias": "+.4f", "spread": ".4f", "rmse": ".4f", "coverage": ".0%", "half_width": ".4f"}
+RUN_MEASURES = (MEASURES[0], "spread", *MEASURES[1:])
 
 
 def count_rows(counts: Mapping[str, Mapping[str, int]]) -> Rows:
@@ -22,27 +18,9 @@ def count_rows(counts: Mapping[str, Mapping[str, int]]) -> Rows:
 
 
 def accuracy_rows(dataset: xr.Dataset) -> Rows:
-    frame = accuracy(dataset).to_dataframe().dropna(axis=1, how="all").reset_index()
-    return [
-        {_heading(str(name)): _cell(str(name), value) for name, value in record.items()}
-        for record in frame.to_dict("records")
-    ]
+    headings, *rows = cells_of(study_table(dataset, RUN_MEASURES))
+    return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def _heading(name: str) -> str:
-    return {"rmse": "RMSE", "half_width": "half-width"}.get(name, name)
-
-
-def _cell(name: str, value: Any) -> str:
-    return "" if value != value else format(value, _FORMATS.get(name, ""))
-
-
-def print_rows(rows: Sequence[Mapping[str, str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for place, heading in enumerate(rows[0]):
-        table.add_column(heading, justify="right" if place else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*row.values())
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 200
-    console.print(table)
+def print_rows(rows: Rows) -> None:
+    print(in_columns([list(rows[0]), *(list(row.values()) for row in rows)]), end="\n\n")

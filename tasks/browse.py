@@ -1,32 +1,21 @@
 """Open a cached artifact as a table or an xarray object."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
+import xarray as xr
 
 from cope.core.transitions import Transitions
 from cope.errors import CopeError, InputError, unknown
 from cope.logs.load import Log
-from cope.tasks.codec import leaves_of, read_values
-from cope.tasks.estimate import Refusal
+from cope.tasks.codec import read_values
+from cope.tasks.labelled import groups_of, labelled
+from cope.tasks.seeds import Refusal
 from cope.tasks.store import STAGES, Artifact, Store
 from cope.tasks.upkeep import matches
 from cope.tasks.usage import latest_runs
-
-_PAIRS = ("state", "action", "confounder")
-_DIMENSIONS = {
-    **dict.fromkeys(("policy", "shift", "target"), _PAIRS),
-    **dict.fromkeys(("weights", "slope", "offset", "start"), ("group",)),
-    "d": ("state",),
-    "visits": ("node",),
-    "unlogged": _PAIRS[:2],
-    "eigenvalues": ("block", "component"),
-    "eigenvectors": ("block", "feature", "component"),
-    **dict.fromkeys(("imputed", "shadow", "noise"), ("block", "feature", "other_feature")),
-}
 
 
 def load_artifact(
@@ -51,6 +40,8 @@ def load_artifact(
     if name is None:
         raise unknown(f"study in the cache {cache}:", study, runs)
     wanted = {} if stage == "aggregate" else {"seed": seed, "size": size, **which}
+    if stage in ("simulate", "load", "impute"):  # All estimators share these.
+        wanted.pop("estimator", None)
     for step in runs[name]:
         if step["stage"] == stage and matches(step["labels"], wanted):
             artifact = store.manifest(stage, step["key"])
@@ -62,9 +53,6 @@ def load_artifact(
 
 def open_artifact(store: Store, artifact: Artifact, seed: int | None) -> Any:
     """The artifact's content for one seed; by default, its first."""
-    import pandas as pd
-    import xarray as xr
-
     path, seeds = store.path(artifact), artifact.recipe.labels.get("seeds", [0])
     if not store.is_sound(artifact):
         raise CopeError(f"{path} is missing or damaged. Run the study again to remake it.")
@@ -79,30 +67,19 @@ def open_artifact(store: Store, artifact: Artifact, seed: int | None) -> Any:
     if isinstance(value, Refusal):
         raise InputError(f"This seed's log was refused. {value.message}")
     if isinstance(value, Log | Transitions):
-        return pd.DataFrame(_columns(value.transitions if isinstance(value, Log) else value))
-    variables, sizes = {}, dict[str, int]()
-    for name, leaf in leaves_of(value).items():
-        dims = _DIMENSIONS.get(name.rpartition(".")[2], ())
-        pairs = list(zip(dims, np.shape(leaf), strict=False))
-        if len(dims) != np.ndim(leaf) or any(sizes.setdefault(d, n) != n for d, n in pairs):
-            dims = tuple(f"{name}_{axis}" for axis in range(np.ndim(leaf)))
-        variables[name.removeprefix("notes.diagnostics.")] = (dims, leaf)
-    warnings = [concern["text"] for concern in asdict(value.notes)["concerns"]]
-    return xr.Dataset(variables, attrs={"warnings": "\n".join(warnings)})
+        return groups_of(value.transitions if isinstance(value, Log) else value)
+    if isinstance(value, dict):
+        return xr.Dataset(value)
+    return labelled(value, _log_behind(store, artifact, seed))
 
 
-def _columns(transitions: Transitions) -> dict[str, Any]:
-    labels = transitions.labels
-    states = np.array([*(s[0] if len(s) == 1 else str(s) for s in labels.states), None], object)
-    return {
-        "state": states[transitions.state],
-        "action": np.array(labels.actions, object)[transitions.action],
-        "next_state": states[transitions.next_state],
-        "terminated": transitions.terminated,
-        "rows": transitions.count,
-        "mean_reward": transitions.reward,
-        **{
-            f"posterior_{u}": p
-            for u, p in zip(labels.confounders, transitions.posterior.T, strict=True)
-        },
-    }
+def _log_behind(store: Store, artifact: Artifact, seed: int) -> Transitions | None:
+    """The impute stage's output, which has the labels."""
+    for file in artifact.recipe.parents:
+        if file.startswith("impute/"):
+            parent = store.manifest("impute", Path(file).stem)
+            if parent is None or not store.is_sound(parent):
+                raise CopeError(f"{file}, which names its rows, is gone. Run the study again.")
+            log: Transitions = read_values(store.path(parent))[seed]
+            return log
+    return None

@@ -1,103 +1,64 @@
-"""The ratio, gram and solve stages, applied to each seed of a block.
+"""The ratio, gram and solve tasks.
 
 A stage's mathematics arrives as a setting, so only the stage that runs it has it in its key.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+from dataclasses import replace
 
 from cope.core.stages import (
     Confidence,
     Estimand,
-    Estimator,
+    Gram,
     GramMethod,
     Penalty,
+    Ratio,
     RatioMethod,
     Solver,
 )
-from cope.errors import InputError
-from cope.tasks.codec import read_values, write_values
-from cope.tasks.steps import Plan, Step
+from cope.core.transitions import Transitions
+from cope.policies.resolve import resolve_policy
+from cope.tasks.seeds import for_each_seed, stored_values
+from cope.tasks.stage import Job, Reference, stage
 
 
-@dataclass(frozen=True)
-class Refusal:
-    """Stands in for the output of a seed whose log a stage refused, so that the others go on."""
+@stage("ratio")
+def ratio(job: Job, transitions: Reference, method: RatioMethod, estimand: Estimand) -> Reference:
+    """d: the target's visits over the log's."""
 
-    message: str
+    def fit(log: Transitions) -> Ratio:
+        return method.ratio(log, _for_log(estimand, log))
 
-
-def for_each_seed(stage: Callable[..., Any], parents: Sequence[Path], out: Path) -> None:
-    inputs = [read_values(path) for path in parents]
-
-    def run(seed: int) -> Any:
-        # Each log is let go once it is used, and with it all that it has remembered.
-        given = [values.pop(seed) for values in inputs]
-        refusal = next((value for value in given if isinstance(value, Refusal)), None)
-        try:
-            return refusal or stage(*given)
-        except InputError as error:
-            return Refusal(str(error))
-
-    write_values(out, {seed: run(seed) for seed in list(inputs[0])})
+    return job.save(for_each_seed(fit, stored_values(transitions.path)))
 
 
-@dataclass(frozen=True)
-class FitRatio:
-    method: RatioMethod
-    estimand: Estimand
-    stage: ClassVar[str] = "ratio"
-
-    def run(self, parents: Sequence[Path], out: Path) -> None:
-        for_each_seed(
-            lambda transitions: self.method.ratio(transitions, self.estimand), parents, out
-        )
-
-
-@dataclass(frozen=True)
-class BuildGram:
-    features: GramMethod
-    estimand: Estimand
-    confidence: Confidence
-    stage: ClassVar[str] = "gram"
-
-    def run(self, parents: Sequence[Path], out: Path) -> None:
-        for_each_seed(
-            lambda transitions, ratio: self.features.gram(
-                transitions, self.estimand, ratio, self.confidence
-            ),
-            parents,
-            out,
-        )
-
-
-@dataclass(frozen=True)
-class Solve:
-    solver: Solver
-    C: Penalty
-    stage: ClassVar[str] = "solve"
-
-    def run(self, parents: Sequence[Path], out: Path) -> None:
-        for_each_seed(
-            lambda transitions, gram: self.solver.solve(transitions, gram, self.C), parents, out
-        )
-
-
-def add_estimate(
-    plan: Plan,
-    transitions: Step,
-    estimator: Estimator,
+@stage("gram")
+def gram(
+    job: Job,
+    transitions: Reference,
+    ratios: Reference,
+    features: GramMethod,
     estimand: Estimand,
     confidence: Confidence,
-    C: Penalty,
-    labels: dict[str, Any],
-) -> Step:
-    """Add ratio → gram → solve, and return the last."""
-    ratio = plan.add(FitRatio(estimator.ratio, estimand), [transitions], labels)
-    gram = plan.add(
-        BuildGram(estimator.features, estimand, confidence), [transitions, ratio], labels
-    )
-    C = C if estimator.solver.reads_penalty else "auto"
-    return plan.add(Solve(estimator.solver, C), [transitions, gram], labels | {"C": C})
+) -> Reference:
+    """The features' Gram matrix, and their mean under the target."""
+
+    def assemble(log: Transitions, d: Ratio) -> Gram:
+        return features.gram(log, _for_log(estimand, log), d, confidence)
+
+    return job.save(for_each_seed(assemble, stored_values(transitions.path, ratios.path)))
+
+
+@stage("solve")
+def solve(
+    job: Job, transitions: Reference, grams: Reference, solver: Solver, C: Penalty
+) -> Reference:
+    """The weights, the value and its interval."""
+    inputs = stored_values(transitions.path, grams.path)
+    return job.save(for_each_seed(lambda log, moments: solver.solve(log, moments, C), inputs))
+
+
+def _for_log(estimand: Estimand, log: Transitions) -> Estimand:
+    """An estimand without a target means that of each log's own columns."""
+    if estimand.target is not None:
+        return estimand
+    return replace(estimand, target=resolve_policy(None, log, "The target", {}))

@@ -1,16 +1,22 @@
 """Hash a setting by its content, and find the modules whose code it carries."""
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from types import CodeType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cope.errors import InputError
+from cope.tasks.code import is_editable
+from cope.tasks.store import NOT_IN_KEY
+
+_GENERATED = ("__init__", "__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 
 
 class Fingerprint:
@@ -19,6 +25,7 @@ class Fingerprint:
     def __init__(self, value: Any) -> None:
         self._hash = hashlib.sha256()
         self._open: set[int] = set()
+        self._defined: set[int] = set()
         self.modules: set[str] = set()
         self._add(value)
         self.digest = self._hash.hexdigest()
@@ -61,6 +68,24 @@ class Fingerprint:
         if inspect.ismodule(value):
             self.modules.add(value.__name__)
             return value.__name__, []
+        if isinstance(value, CodeType):
+            self.modules.update(_imported(value))
+            names = [value.co_names, value.co_varnames, value.co_freevars]
+            return "code", [value.co_code, value.co_exceptiontable, value.co_consts, *names]
+        if isinstance(value, property):
+            return "property", [value.fget]
+        if isinstance(value, functools.cached_property):
+            return "property", [value.func]
+        if isinstance(value, _Surroundings):
+            return "surroundings", [value.name, self._if_possible(value.value)]
+        if hasattr(value, "cache_info") and not inspect.isclass(value):  # From functools.cache.
+            return "wrapper", [inspect.unwrap(value)]
+        if isinstance(value, staticmethod | classmethod):
+            return "wrapper", [value.__func__]
+        if (inspect.isfunction(value) or inspect.isclass(value)) and is_editable(_home(value)):
+            is_new = id(value) not in self._defined
+            self._defined.add(id(value))
+            return self._name(value), _definition(value) if is_new else []
         if inspect.isfunction(value):
             captured = [cell.cell_contents for cell in value.__closure__ or ()]
             line = value.__code__.co_firstlineno  # Tells a module's lambdas apart.
@@ -69,15 +94,74 @@ class Fingerprint:
             return self._name(value), []
         return self._name(type(value)), [_state(value)]
 
+    def _if_possible(self, value: Any) -> str:
+        """The hash of something that code refers to. A lock or an open file has only a type."""
+        outer, self._hash, opened = self._hash, hashlib.sha256(), set(self._open)
+        try:
+            self._add(value)
+            return self._hash.hexdigest()
+        except (InputError, RecursionError):
+            return type(value).__qualname__
+        finally:
+            self._hash, self._open = outer, opened
+
     def _name(self, definition: Any) -> str:
-        self.modules.add(definition.__module__ or "builtins")
-        return f"{definition.__module__}:{definition.__qualname__}"
+        self.modules.add(_home(definition))
+        return f"{_home(definition)}:{definition.__qualname__}"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Surroundings:
+    """A global or a class attribute."""
+
+    name: str
+    value: Any
+
+
+def _home(definition: Any) -> str:
+    return getattr(definition, "__module__", None) or "builtins"
+
+
+def _definition(value: Any) -> list[Any]:
+    """A user's function or class as it is in memory, which need not be as it is in any file."""
+    if inspect.isclass(value):
+        skipped = _GENERATED if dataclasses.is_dataclass(value) else ()
+        members = [
+            _Surroundings(name, member)
+            for name, member in vars(value).items()
+            if (inspect.isfunction(member) and name not in skipped)
+            or not name.startswith(("__", "_abc_"))
+        ]
+        return [value.__bases__, members]
+    names = sorted({name for code in _nested(value.__code__) for name in code.co_names})
+    known = value.__globals__
+    own = [m for m in map(known.get, names) if inspect.ismodule(m) and is_editable(m.__name__)]
+    used = [
+        _Surroundings(name, scope[name])
+        for scope in (known, *map(vars, own))
+        for name in names
+        if name in scope and not name.startswith("__")
+    ]
+    captured = [_Surroundings("", cell.cell_contents) for cell in value.__closure__ or ()]
+    return [value.__code__, value.__defaults__, value.__kwdefaults__, captured, used]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _imported(code: CodeType) -> list[str]:
+    return [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
 
 
 def _state(value: Any) -> Any:
     """A dataclass's fields; for any other object, what pickling it would keep."""
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        kept = (field for field in dataclasses.fields(value) if field.metadata != NOT_IN_KEY)
+        return {field.name: getattr(value, field.name) for field in kept}
     try:
         reduced = value.__reduce_ex__(4)
     except TypeError as error:

@@ -1,61 +1,68 @@
-"""Say what a plan would recompute, and why, without running it."""
+"""Say what a study would recompute, and why, without running it."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
-from cope.tasks.steps import Plan, Step
-from cope.tasks.store import Artifact, Recipe, Store
+from cope.tasks.job import Job, Reference, parents_among
+from cope.tasks.stage import Stage
+from cope.tasks.store import STAGES, Artifact, Recipe, Store
 from cope.tasks.upkeep import artifacts
 from cope.tasks.usage import latest_runs
 
 
 @dataclass
-class Forecast:
-    """One stage's steps."""
+class Outlook:
+    """One stage's tasks."""
 
     cached: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
-    """How many steps would run for each reason."""
+    """How many tasks would run for each reason."""
 
 
-def forecast(plan: Plan, store: Store) -> dict[str, Forecast]:
-    known: dict[Step, Artifact] = {}
-    latest = {step["key"] for run in latest_runs(store).values() for step in run}
-    stages = {}
-    for stage, steps in plan.by_stage().items():
-        stages[stage], earlier = Forecast(), defaultdict(list)
-        for artifact in artifacts(store, stage):
-            earlier[_cell(artifact.recipe)].append(artifact)
-        for step in steps:
-            waiting = sorted({p.work.stage for p in step.parents if p not in known})
-            recipe = step.recipe([] if waiting else [known[parent] for parent in step.parents])
-            stored = None if waiting else store.manifest(stage, recipe.key)
-            reason = _own_change(recipe, earlier[_cell(recipe)], latest)
-            if reason and stage == "aggregate" and "the code of" not in reason:
-                reason = "the study is new, or its settings changed"
-            if stored and store.stale_reads(stored):
-                reason = f"the data file {store.stale_reads(stored)[0]} changed"
-            elif stored:
-                known[step] = stored  # If it is damaged it is made again, with the same content.
-                whole = store.is_sound(stored) and (store.records / stored.key).exists()
-                reason = None if whole else "the artifact is missing or damaged"
-            elif reason is None:
-                reason = (
-                    f"only if {' or '.join(waiting)} changes" if waiting else "an input changed"
-                )
-            if reason is None:
-                stages[stage].cached += 1
-            else:
-                stages[stage].reasons[reason] += 1
-    return stages
+class Forecast:
+    """Takes the place of a task runner, and only looks each task up."""
+
+    def __init__(self, store: Store) -> None:
+        self._outlooks: dict[str, Outlook] = defaultdict(Outlook)
+        self._latest = {use["key"] for run in latest_runs(store).values() for use in run}
+        self._earlier: dict[tuple[object, ...], list[Artifact]] = defaultdict(list)
+        for artifact in artifacts(store):
+            self._earlier[_cell(artifact.recipe)].append(artifact)
+
+    @property
+    def stages(self) -> dict[str, Outlook]:
+        return {stage: self._outlooks[stage] for stage in STAGES if stage in self._outlooks}
+
+    def submit(self, task: Stage, parameters: dict[str, Any]) -> Reference | str:
+        """The task's reference if its content is known, and otherwise the name of its stage."""
+        job: Job = parameters.pop("job")
+        parents, store, stage = parents_among(parameters), job.store, task.name
+        waiting = sorted({parent for parent in parents if isinstance(parent, str)})
+        recipe = job.recipe if waiting else job.after(parents).recipe
+        stored = None if waiting else store.manifest(stage, recipe.key)
+        reason = _own_change(recipe, self._earlier[_cell(recipe)], self._latest)
+        if reason and stage == "aggregate" and "the code of" not in reason:
+            reason = "the study is new, or its settings changed"
+        if stored and (stale := store.stale_reads(stored)):
+            stored, reason = None, f"the data file {stale[0]} changed"
+        elif stored:  # If it is damaged it is made again, with the same content.
+            reason = None if store.is_sound(stored) else "the artifact is missing or damaged"
+        elif reason is None:
+            reason = f"only if {' or '.join(waiting)} changes" if waiting else "an input changed"
+        if reason is None:
+            self._outlooks[stage].cached += 1
+        else:
+            self._outlooks[stage].reasons[reason] += 1
+        return job.reference(stored, cached=True) if stored else stage
 
 
 def _cell(recipe: Recipe) -> tuple[object, ...]:
-    return recipe.labels.get("size"), *recipe.labels.get("seeds", ())
+    return recipe.stage, recipe.labels.get("size"), *recipe.labels.get("seeds", ())
 
 
 def _own_change(recipe: Recipe, earlier: list[Artifact], latest: set[str]) -> str | None:
-    """How the step's settings and code differ from the most similar stored step's, if they do."""
+    """How the task's settings and code differ from the most similar stored one's, if they do."""
     names = set(recipe.labels.get("estimators", ()))
     similar = [a for a in earlier if not names or names & set(a.recipe.labels["estimators"])]
     if not similar:

@@ -1,29 +1,25 @@
-"""The impute stage of a study: read each log, add the confounder's posterior, and pool its rows."""
+"""The impute task: add the confounder's posterior to each log, and pool its rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import ClassVar
-
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from cope.core.pooling import pooled
+from cope.core.transitions import Transitions
 from cope.environments.protocol import Oracle
 from cope.logs.layout import Layout
-from cope.logs.load import load_log
-from cope.tasks.codec import write_values
+from cope.logs.load import Log, load_log
+from cope.tasks.seeds import for_each_seed, simulated_logs, stored_values
+from cope.tasks.stage import Job, Reference, stage
+
+SIMULATED = Layout(ends="cut", keep_numbers=True)
 
 
-@dataclass(frozen=True)
-class Impute:
-    oracle: Oracle
-    stage: ClassVar[str] = "impute"
+@stage("impute")
+def impute(job: Job, logs: Reference, oracle: Oracle) -> Reference:
+    """Later stages read only the pooled transitions, however the log ordered its rows."""
 
-    def run(self, parents: Sequence[Path], out: Path) -> None:
-        logs = {}
-        with pq.ParquetFile(parents[0]) as file:
-            for group in range(file.num_row_groups):
-                log = file.read_row_group(group)
-                transitions = load_log(log, Layout(ends="cut", keep_numbers=True)).transitions
-                logs[log["seed"][0].as_py()] = pooled(self.oracle.impute(transitions))
-        write_values(out, logs)
+    def imputed(log: Log | pa.Table) -> Transitions:
+        loaded = log if isinstance(log, Log) else load_log(log, SIMULATED)
+        return pooled(oracle.impute(loaded.transitions))
+
+    read = simulated_logs if logs.path.parent.name == "simulate" else stored_values
+    return job.save(for_each_seed(imputed, read(logs.path)))

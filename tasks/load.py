@@ -1,9 +1,7 @@
-"""The load stage: read a user's own log."""
+"""The load task: read a user's own log."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
 
 from cope.core.criteria import Criterion
 from cope.errors import InputError
@@ -11,29 +9,30 @@ from cope.logs.layout import Layout
 from cope.logs.load import load_log
 from cope.logs.sources import parts_of
 from cope.tasks.codec import write_values
-from cope.tasks.store import file_digest
-
-
-def content_of(log: Path) -> tuple[tuple[str, str], ...]:
-    """The format and hash of each of a log's files."""
-    try:
-        return tuple((part.suffix.lower(), file_digest(part)) for part in parts_of(log))
-    except OSError as error:
-        raise InputError(f"{log} cannot be read: {error.strerror}.") from None
+from cope.tasks.stage import Job, Reference, stage
+from cope.tasks.store import NOT_IN_KEY, file_digest
 
 
 @dataclass(frozen=True)
-class Load:
-    """The key holds the file's content. Its path is not compared."""
+class LogFile:
+    """A log is known by its content, wherever it lies."""
 
-    log: Path = field(compare=False)
+    path: Path = field(compare=False, metadata=NOT_IN_KEY)
     content: tuple[tuple[str, str], ...]
-    layout: Layout
-    criterion: Criterion | None
-    stage: ClassVar[str] = "load"
+    """The format and hash of each of its files."""
 
-    def run(self, parents: Sequence[Path], out: Path) -> None:
-        loaded = load_log(self.log, self.layout, self.criterion)
-        if content_of(self.log) != self.content:
-            raise InputError(f"{self.log} changed while it was being read.")
-        write_values(out, {0: loaded})
+    @classmethod
+    def at(cls, path: Path) -> "LogFile":
+        try:
+            return cls(path, tuple((p.suffix.lower(), file_digest(p)) for p in parts_of(path)))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+@stage("load")
+def load(job: Job, log: LogFile, layout: Layout, criterion: Criterion | None) -> Reference:
+    """The transitions in order, with their endings."""
+    loaded = load_log(log.path, layout, criterion)
+    if LogFile.at(log.path) != log:
+        raise InputError(f"{log.path} changed while it was being read.")
+    return job.save(lambda out: write_values(out, {0: loaded}))

@@ -1,36 +1,30 @@
-"""The simulate stage: the logs of a block of seeds, in one Parquet file."""
+"""The simulate task: the logs of a block of seeds, in one Parquet file."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cope.environments.protocol import World, stream
+from cope.tasks.stage import Job, Reference, stage
 
 
-@dataclass(frozen=True)
-class Simulate:
+@stage("simulate")
+def simulate(job: Job, world: World, size: int, horizon: int, seeds: tuple[int, ...]) -> Reference:
     """Each seed's log is one row group."""
 
-    world: World
-    size: int
-    horizon: int
-    seeds: tuple[int, ...]
-    stage: ClassVar[str] = "simulate"
-
-    def run(self, parents: Sequence[Path], out: Path) -> None:
+    def write(out: Path) -> None:
         with ExitStack() as stack:
             writer = None
-            for seed in self.seeds:
-                log = self.world.simulate(stream(seed, self.size), self.size, self.horizon)
-                log = log.add_column(0, "seed", pa.array(np.full(log.num_rows, seed, np.int32)))
+            for seed in seeds:
+                log = world.simulate(stream(seed, size), size, horizon)
+                log = log.add_column(0, "seed", pa.array(np.full(log.num_rows, seed, np.int64)))
                 writer = writer or stack.enter_context(_writer(out, log.schema))
-                writer.write_table(log, row_group_size=log.num_rows)
+                writer.write_table(log.cast(writer.schema), row_group_size=log.num_rows)
+
+    return job.save(write)
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

@@ -1,9 +1,9 @@
-"""The cache folder: artifacts, a manifest beside each, and Prefect's records.
+"""The cache folder: artifacts, a manifest beside each, and the history of runs.
 
     <stage>/<key>.parquet or .nc    the artifact
     <stage>/<key>.json              its manifest
-    runs/<name>.json                the steps of each study's latest run
-    records/<key>                   Prefect's record that the task has run
+    runs/<name>.json                the artifacts that each study's latest run used
+    service/                        the private Prefect server's database
 
 Writers take no locks. Files appear whole, and runs that race write the same bytes.
 """
@@ -11,7 +11,8 @@ Writers take no locks. Files appear whole, and runs that race write the same byt
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,26 @@ from typing import Any
 from cope.errors import CopeError
 from cope.files import replacing, write_text
 
-STAGES = ("simulate", "load", "impute", "ratio", "gram", "solve", "aggregate")
+STAGES = ("simulate", "load", "impute", "ratio", "gram", "solve", "truth", "aggregate")
+FOLDERS = (*STAGES, "runs", "errors", "nights", "service")
 FORMAT = 1
+NOT_IN_KEY = {"cope.key": False}
+"""The metadata of a dataclass's field that is left out of cache keys."""
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def about(labels: Mapping[str, Any]) -> str:
+    """An artifact's labels in one line."""
+    shown = dict(labels)
+    if seeds := shown.get("seeds"):
+        shown["seeds"] = f"{seeds[0]}-{seeds[-1]}" if len(seeds) > 1 else seeds[0]
+    if "estimators" in shown:
+        shown["estimators"] = ",".join(shown["estimators"])
+    return " ".join(f"{name}={value}" for name, value in shown.items())
 
 
 @dataclass(frozen=True)
@@ -73,18 +87,24 @@ class Artifact:
 class Store:
     root: Path
 
-    @property
-    def records(self) -> Path:
-        return self.root / "records"
-
     def prepare(self) -> None:
-        """Make a new cache readable by its owner alone, and keep it out of version control."""
-        if not self.root.exists():
-            try:
-                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            except OSError as error:
-                raise CopeError(f"Could not make the cache {self.root}: {error}") from error
-            write_text(self.root / ".gitignore", "*\n")
+        """Make the cache readable by its owner alone, and keep it out of version control.
+
+        A folder that holds other things too is left as it is, and cope's own folders in it close.
+        """
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            names = {path.name for path in self.root.iterdir() if not path.name.startswith(".")}
+            is_ours = names <= {*FOLDERS, "lock", "records"} and not (self.root / ".git").exists()
+            is_ours = is_ours and self.root.resolve() not in (Path.cwd(), *Path.cwd().parents)
+            for folder in [self.root] if is_ours else [self.root / name for name in FOLDERS]:
+                folder.mkdir(mode=0o700, exist_ok=True)
+                with suppress(PermissionError):  # Its owner has chosen to share it.
+                    folder.chmod(0o700)
+                if not (folder / ".gitignore").exists():
+                    write_text(folder / ".gitignore", "*\n")
+        except OSError as error:
+            raise CopeError(f"Could not make the cache {self.root}: {error}") from error
 
     def path(self, artifact: Artifact) -> Path:
         return self.root / artifact.file

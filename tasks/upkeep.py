@@ -84,7 +84,7 @@ def garbage(store: Store, *, everything: bool, older_than_days: float) -> list[G
         stage, key = artifact.recipe.stage, artifact.key
         manifest = store.manifest_path(stage, key)
         if stage != "aggregate" and key not in used and manifest.stat().st_mtime <= newest:
-            found.append(Garbage(stage, [store.records / key, store.path(artifact), manifest]))
+            found.append(Garbage(stage, [store.path(artifact), manifest]))
     for stage in STAGES:
         partial = store.root.glob(f"{stage}/{PARTIAL}*")
         found += [Garbage("unfinished", [p]) for p in partial if _UNFINISHED.fullmatch(p.name)]

@@ -3,49 +3,43 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from cope.errors import CopeError
 from cope.files import write_text
-from cope.tasks.store import FORMAT, Artifact, Store
-
-if TYPE_CHECKING:
-    from cope.tasks.steps import Step
+from cope.tasks.store import FORMAT, Store
 
 
 @contextmanager
-def in_use(store: Store, name: str, artifacts: Mapping["Step", Artifact]) -> Iterator[None]:
-    """Keep `gc` away during a run, and then record the `artifacts` that it used."""
+def in_use(store: Store, name: str, used: Callable[[], list[dict[str, Any]]]) -> Iterator[None]:
+    """Keep `gc` away during a run, and then record the artifacts that it used."""
     store.prepare()
-    with closing(_lock_file(store, wait=600)) as lock:
+    with closing(_lock_file(store.root / "lock", wait=600)) as lock:
         lock.execute("BEGIN")
         lock.execute("SELECT count(*) FROM sqlite_master").fetchall()
         yield
-        used = [
-            {"stage": a.recipe.stage, "key": a.key, "labels": s.labels}
-            for s, a in artifacts.items()
-        ]
         path = store.root / "runs" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.json"
-        write_text(path, json.dumps({"format_version": FORMAT, "name": name, "used": used}))
+        write_text(path, json.dumps({"format_version": FORMAT, "name": name, "used": used()}))
 
 
 @contextmanager
-def alone(store: Store) -> Iterator[bool]:
-    """Whether no run is going on. If none is, none starts until the block ends."""
-    with closing(_lock_file(store, wait=0)) as lock:
+def exclusive(path: Path, wait: float = 0) -> Iterator[bool]:
+    """Whether the lock at `path` could be taken. If so, it is held until the block ends."""
+    with closing(_lock_file(path, wait)) as lock:
         with suppress(sqlite3.OperationalError):
             lock.execute("BEGIN EXCLUSIVE")
         yield lock.in_transaction
 
 
-def _lock_file(store: Store, wait: float) -> sqlite3.Connection:
+def _lock_file(path: Path, wait: float) -> sqlite3.Connection:
     """An empty SQLite file: a portable readers-writer lock that a killed process lets go of."""
     try:
-        return sqlite3.connect(store.root / "lock", timeout=wait, isolation_level=None)
+        return sqlite3.connect(path, timeout=wait, isolation_level=None)
     except sqlite3.OperationalError as error:
-        raise CopeError(f"Could not write to the cache {store.root}: {error}") from None
+        raise CopeError(f"Could not write to {path.parent}: {error}") from None
 
 
 def latest_runs(store: Store) -> dict[str, list[dict[str, Any]]]:

@@ -10,6 +10,7 @@ import time
 import urllib.request
 from pathlib import Path
 
+import psutil
 import xarray as xr
 import yaml
 
@@ -84,3 +85,10 @@ def ask(server, path, items=None, **body):
     )
     with urllib.request.urlopen(request) as response:
         return json.load(response)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

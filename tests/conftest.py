@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from cope.flows.server import free_port, private_settings, wait_for
+from cope.flows.server import answers, free_port, private_settings
 from tests.commands import Shell, clean_environment
 
 
@@ -21,7 +21,7 @@ def server(tmp_path_factory):
             stderr=log,
         )
     try:
-        wait_for(process, port, home / "log")
+        assert answers(port, lambda: process.poll() is None), (home / "log").read_text()
         yield settings
     finally:
         process.terminate()

@@ -21,6 +21,8 @@ def check_penalty(C: object) -> Penalty:
         return "auto"
     if isinstance(C, bool) or not isinstance(C, Real) or not 0 <= float(C) < np.inf:
         raise InputError(f"C must be 'auto' or a number that is not negative, but it is {C!r}.")
+    if float(C) > 1e100:
+        raise InputError(f"C must be at most 1e100, but it is {C!r}.")
     return float(C)
 
 

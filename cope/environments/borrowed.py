@@ -96,7 +96,7 @@ def icu_sepsis(confounding: float = 0.0, common: float = 0.05) -> TabularEnviron
     takes their likeliest action where there is none.
     """
     # Importing the package would load the retired `gym`, which prints a notice.
-    folder = _package("icu_sepsis")
+    folder = package_folder("icu_sepsis")
     with np.load(folder / "envs/assets/dynamics.npz") as stored:
         moves, rewards, start, clinicians = (
             stored[name] for name in ("tx_mat", "r_mat", "d_0", "expert_policy")
@@ -111,7 +111,7 @@ def icu_sepsis(confounding: float = 0.0, common: float = 0.05) -> TabularEnviron
     return matrices.confounded(clinicians, target, confounding, 0.05, (DEATH, 0.0, True))
 
 
-def _package(name: str) -> Path:
+def package_folder(name: str) -> Path:
     spec = find_spec(name)
     if spec is None or spec.origin is None:
         raise InputError(
@@ -122,7 +122,7 @@ def _package(name: str) -> Path:
 
 
 def _gymnasium(name: str, **options: Any) -> Matrices:
-    _package("gymnasium")
+    package_folder("gymnasium")
     import gymnasium
 
     latest = max(spec.id for spec in gymnasium.registry.values() if spec.name == name)

@@ -1,10 +1,13 @@
 """The environments that cope ships."""
 
+from functools import partial
 from typing import Any
 
+from cope.environments.function import FunctionEnvironment, FunctionWorld
+from cope.environments.gym import gymnasium_environment, is_gymnasium_id
 from cope.environments.protocol import Environment
 from cope.errors import InputError
-from cope.plugins import build
+from cope.plugins import build, name_of
 
 ENVIRONMENTS = {
     "modelwin": "cope.environments.modelwin:modelwin",
@@ -19,12 +22,17 @@ ENVIRONMENTS = {
 }
 
 
-def environment(name: str, /, **settings: Any) -> Any:
-    """Build a bundled environment by name, or a user's own from `module:attribute`."""
-    found = build("environment", name, ENVIRONMENTS, settings)
+def environment(name: Any, /, **settings: Any) -> Any:
+    """An environment by its name or Gymnasium id, or a user's own as `module:attribute`."""
+    bundled: dict[str, Any] = ENVIRONMENTS
+    if is_gymnasium_id(name):
+        bundled = {name: partial(gymnasium_environment, name)}
+    found = build("environment", name, bundled, settings)
+    if isinstance(found, partial):
+        return FunctionEnvironment(FunctionWorld(found))
     if not isinstance(found, Environment):
         raise InputError(
-            f"{name!r} is a {type(found).__name__}, not an environment such as "
-            "cope.TabularEnvironment."
+            f"{name_of(name)!r} is a {type(found).__name__}. An environment is a function of "
+            "(policy, trajectories, horizon, rng), or an object such as cope.TabularEnvironment."
         )
     return found

@@ -153,7 +153,10 @@ class GaussianEnvironment:
 
     def log(self, trajectories: int, horizon: int = 100, seed: int = 0) -> pa.Table:
         """The log of one cell of a study, with target columns unless the target sees U."""
-        log = self.world.simulate(stream(seed, trajectories), trajectories, horizon)
+        return self.complete(self.world.simulate(stream(seed, trajectories), trajectories, horizon))
+
+    def complete(self, log: pa.Table) -> pa.Table:
+        """The world's log with the columns that the world itself does not write."""
         if self.sees_confounder:
             return log
         state = np.column_stack([log[f"state_{name}"] for name in self.world.columns])

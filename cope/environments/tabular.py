@@ -59,7 +59,10 @@ class TabularEnvironment:
 
     def log(self, trajectories: int, horizon: int = 100, seed: int = 0) -> pa.Table:
         """The log of one cell of a study, with its posterior columns unless it has proxies."""
-        table = self.world.simulate(stream(seed, trajectories), trajectories, horizon)
+        return self.complete(self.world.simulate(stream(seed, trajectories), trajectories, horizon))
+
+    def complete(self, table: pa.Table) -> pa.Table:
+        """The world's log with the columns that the world itself does not write."""
         oracle, (states, actions, values) = self.oracle, self.behavior.shape
         if isinstance(oracle, FittedOracle):
             return table

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cope.core.stages import Estimator
@@ -14,7 +15,7 @@ from cope.estimators.paper import FreeWeights, KernelMoments
 from cope.estimators.ratio import FlowBalance
 from cope.estimators.unconfounded import ignoring_confounder
 from cope.kernels import Kernel
-from cope.plugins import build
+from cope.plugins import build, name_of
 from cope.states.space import Rank, Space
 
 
@@ -84,6 +85,8 @@ def find_estimator(name: str | Estimator, settings: Mapping[str, Any] | None = N
             f"Give {', '.join(settings)} to cope.estimator, which builds the estimator."
         )
     found = name if isinstance(name, Estimator) else build("estimator", name, ESTIMATORS, settings)
+    if isinstance(found, partial):
+        raise InputError(f"{name_of(name)!r} is a plain function, which only a study can run.")
     if not isinstance(found, Estimator):
         raise InputError(f"{name!r} is a {type(found).__name__}, not a cope.Estimator.")
     return found

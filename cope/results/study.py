@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def study_dataset(
             examples[concern.kind] = concern.text
     dataset = xr.Dataset(
         {name: (dims, values) for name, values in numbers.items()},
-        {name: list(values) for name, values in coordinates.items()},
+        {name: _storable(values) for name, values in coordinates.items()},
         {**attributes, "format_version": FORMAT},
     )
     if warned:
@@ -50,6 +51,21 @@ def study_dataset(
         dataset["warning_text"] = ("warning", list(examples.values()))
         dataset = dataset.assign_coords(warning=list(warned))
     return dataset.assign(truth=truth)
+
+
+def _storable(values: Sequence[Any]) -> list[Any]:
+    """NetCDF 3 has no integers past 32 bits. A float holds 53 exactly, and text holds any."""
+    largest = max((abs(value) for value in values if isinstance(value, int)), default=0)
+    return list(values if largest < 2**31 else map(float if largest <= 2**53 else str, values))
+
+
+def open_study(path: Path) -> xr.Dataset:
+    try:
+        dataset = xr.load_dataset(path)
+    except (OSError, ValueError, TypeError, IndexError):
+        problem = "is not a whole NetCDF file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}.") from None
+    return check_study(dataset, str(path))
 
 
 def check_study(dataset: xr.Dataset, name: str) -> xr.Dataset:
@@ -62,18 +78,36 @@ def check_study(dataset: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def accuracy(dataset: xr.Dataset) -> xr.Dataset:
-    """Bias, spread, RMSE, coverage and median half-width over the seeds."""
-    error = dataset.estimate - dataset.truth
-    slack = 1e-9 * abs(dataset.truth)
-    covers = (dataset.lower <= dataset.truth + slack) & (dataset.truth - slack <= dataset.upper)
-    has_interval = dataset.lower.notnull().any("seed")
-    half_width = ((dataset.upper - dataset.lower) / 2).where(has_interval, 0).median("seed")
-    return xr.Dataset(
-        {
-            "bias": error.mean("seed"),
-            "spread": error.std("seed"),
-            "rmse": (error**2).mean("seed") ** 0.5,
-            "coverage": covers.where(dataset.lower.notnull()).mean("seed"),
-            "half_width": half_width.where(has_interval),
+    """Bias, spread, RMSE, coverage and mean width, over the seeds that gave an estimate.
+
+    `<measure>_se` is the Monte Carlo error (Morris, White and Crowther, 2019). That of the bias
+    includes the error of a simulated truth.
+    """
+    gave = np.isfinite(dataset.estimate)
+    error = (dataset.estimate - dataset.truth).where(gave)
+    lower, upper, slack = dataset.lower.where(gave), dataset.upper, 1e-9 * abs(dataset.truth)
+    covers = (lower <= dataset.truth + slack) & (dataset.truth - slack <= upper)
+    with np.errstate(all="ignore"):
+        bias, bias_se, count = _mean(error)
+        square, square_se, _ = _mean(error**2)
+        coverage, _, intervals = _mean(covers.where(lower.notnull()))
+        width, width_se, _ = _mean(upper - lower)
+        spread, rmse = bias_se * count**0.5, square**0.5
+        measures = {
+            "bias": (bias, np.hypot(bias_se, dataset.attrs.get("truth_std_error", 0))),
+            "spread": (spread, spread / (2 * (count - 1)) ** 0.5),
+            "rmse": (rmse, (square_se / (2 * rmse)).where(rmse != 0, 0)),
+            "coverage": (coverage, (coverage * (1 - coverage) / intervals) ** 0.5),
+            "width": (width, width_se),
         }
-    )
+    counts = {"seeds": 0 * count + dataset.sizes["seed"], "failed": (~gave).sum("seed")}
+    errors = {f"{name}_se": pair[1] for name, pair in measures.items()}
+    return xr.Dataset({**counts, **{name: pair[0] for name, pair in measures.items()}, **errors})
+
+
+def _mean(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
+    """The mean over the seeds that have a value, its standard error, and their number."""
+    count = values.count("seed")
+    mean = values.sum("seed") / count
+    squares = ((values - mean) ** 2).sum("seed").where(np.isfinite(mean))
+    return mean, (squares / (count * (count - 1))) ** 0.5, count

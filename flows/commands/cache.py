@@ -8,8 +8,8 @@ from typing import Any
 
 from cope.errors import InputError
 from cope.tasks import upkeep
-from cope.tasks.store import Artifact, Store
-from cope.tasks.usage import alone, latest_runs
+from cope.tasks.store import Artifact, Store, about
+from cope.tasks.usage import exclusive, latest_runs
 
 
 def main(args: Namespace) -> int:
@@ -26,18 +26,9 @@ def _size(count: float) -> str:
     return f"{count / 1000**unit:.{int(unit > 0)}f} {('B', 'kB', 'MB', 'GB')[unit]}"
 
 
-def _about(labels: dict[str, Any]) -> str:
-    shown = dict(labels)
-    if seeds := shown.get("seeds"):
-        shown["seeds"] = f"{seeds[0]}-{seeds[-1]}" if len(seeds) > 1 else seeds[0]
-    if "estimators" in shown:
-        shown["estimators"] = ",".join(shown["estimators"])
-    return " ".join(f"{name}={value}" for name, value in shown.items())
-
-
 def _line(artifact: Artifact) -> str:
-    stage, about = artifact.recipe.stage, _about(artifact.recipe.labels)
-    return f"{artifact.key[:12]}  {stage:<9} {_size(artifact.bytes):>9}  {about}"
+    stage, labels = artifact.recipe.stage, about(artifact.recipe.labels)
+    return f"{artifact.key[:12]}  {stage:<9} {_size(artifact.bytes):>9}  {labels}"
 
 
 def _ls(store: Store, args: Namespace) -> int:
@@ -68,6 +59,7 @@ def _ls(store: Store, args: Namespace) -> int:
 
 def _show(store: Store, args: Namespace) -> int:
     from cope.tasks.browse import open_artifact
+    from cope.tasks.labelled import as_text
 
     artifact = upkeep.by_prefix(store, args.key)
     recipe = artifact.recipe
@@ -80,18 +72,22 @@ def _show(store: Store, args: Namespace) -> int:
         print(f"  {_line(parent) if parent else f'{file} (no longer cached)'}")
     seeds = recipe.labels.get("seeds")
     which = f" for seed {seeds[0] if args.seed is None else args.seed}" if seeds else ""
-    print(f"\nContent{which}\n{open_artifact(store, artifact, args.seed)}")
+    print(f"\nContent{which}\n{as_text(open_artifact(store, artifact, args.seed))}")
     return 0
 
 
 def why(store: Store, args: Namespace) -> int:
-    from cope.flows.study_plan import plan_study
-    from cope.tasks.forecast import forecast
+    from cope.flows.design import design_study
+    from cope.flows.study import pipeline
+    from cope.tasks.forecast import Forecast
+    from cope.tasks.graph import Graph
 
-    planned = plan_study(args.study, store.root, C=args.C, seeds=args.seeds, sizes=args.sizes)
+    design = design_study(args.study, store.root, C=args.C, seeds=args.seeds, sizes=args.sizes)
+    forecast = Forecast(store)
+    pipeline(design, Graph(store, forecast.submit, design.own))
     stages: dict[str, dict[str, Any]] = {
         stage: {"computed": found.reasons.total(), "cached": found.cached, "reasons": found.reasons}
-        for stage, found in forecast(planned.plan, store).items()
+        for stage, found in forecast.stages.items()
     }
     if args.json:
         print(json.dumps({"results": None, "stages": stages}))
@@ -114,7 +110,7 @@ def _verify(store: Store, args: Namespace) -> int:
 
 
 def _gc(store: Store, args: Namespace) -> int:
-    with alone(store) as quiet:
+    with exclusive(store.root / "lock") as quiet:
         if not quiet:
             print("A run is using this cache, so nothing can be removed. Try again when it ends.")
             return 0

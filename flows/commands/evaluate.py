@@ -31,10 +31,10 @@ def main(args: Namespace) -> int:
 
 
 def _through_the_flow(args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
-    from cope.flows.server import prefect_api
+    from cope.flows.server import provide_server
 
-    with prefect_api() as wait:
-        from cope.flows.evaluate import evaluate
+    wait = provide_server(args.cache)
+    from cope.flows.evaluate import evaluate
 
-        wait()
-        return evaluate(args.log, args.policy, options, args.report, args.cache, out=None)
+    wait()
+    return evaluate(args.log, args.policy, options, args.report, args.cache, out=None)

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from cope.flows.commands.cache import why
-from cope.flows.server import prefect_api
+from cope.flows.server import provide_server
 from cope.tasks.cluster import check_cluster
 from cope.tasks.store import Store
 
@@ -16,18 +16,20 @@ def main(args: Namespace) -> int:
         return why(Store(Path(args.cache)), args)
     check_cluster(args.workers, args.scheduler)
     overrides = {"C": args.C, "seeds": args.seeds, "sizes": args.sizes}
-    # The server starts on another core while this process imports and checks the study.
-    with prefect_api() as wait:
+
+    def check() -> None:
         from cope.flows.capacity import check_folder
-        from cope.flows.study_plan import plan_study
+        from cope.flows.design import design_study
 
         check_folder(Path(args.out))
-        plan_study(args.study, Path(args.cache), **overrides)
-        from cope.flows.study import study
+        design_study(args.study, Path(args.cache), **overrides)
 
-        wait()
-        places = {name: vars(args)[name] for name in ("cache", "out", "workers", "scheduler")}
-        summary = study(args.study, **overrides, **places)
+    wait = provide_server(args.cache, check)
+    from cope.flows.study import study
+
+    wait()
+    places = {name: vars(args)[name] for name in ("cache", "out", "workers", "scheduler")}
+    summary = study(args.study, **overrides, **places)
     if args.json:
         print(json.dumps(summary))
     else:
@@ -38,11 +40,12 @@ def main(args: Namespace) -> int:
 def _report(results: Path, counts: dict[str, dict[str, int]]) -> None:
     import xarray as xr
 
-    from cope.flows.tables import accuracy_rows, count_rows, print_rows
+    from cope.flows.tables import RUN_MEASURES, count_rows, print_rows
+    from cope.results.table import formatted, study_table
 
     dataset = xr.load_dataset(results, engine="scipy")
     print_rows(count_rows(counts))
-    print_rows(accuracy_rows(dataset))
+    print(formatted(study_table(dataset, RUN_MEASURES)), end="\n\n")
     for kind in dataset.get("warning", ()):
         example = dataset.warning_text.sel(warning=kind).item()
         count = f"{int(dataset.warned.sel(warning=kind).sum()):,} of {dataset.estimate.size:,}"

@@ -1,72 +1,91 @@
 """cope up"""
 
-import os
 import secrets
 import shlex
 import signal
 import socket
-import subprocess
-import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cope.errors import CopeError, InputError
 from cope.files import replacing
-from cope.flows.server import HOST, adopt, private_settings, wait_for
+from cope.flows.server import (
+    HOST,
+    Server,
+    Tethered,
+    adopt,
+    home_in,
+    import_prefect,
+    private_settings,
+)
 from cope.tasks.store import Store
+from cope.tasks.usage import exclusive
 
 CLIENT_SETTINGS = ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "DO_NOT_TRACK", "no_proxy")
-STOP_SECONDS = 8
 
 
 def main(args: Namespace) -> int:
-    _check_port(args.port)
-    store = Store(Path(args.cache).resolve())
-    store.prepare()
-    home = store.root / "service"
-    home.mkdir(mode=0o700, exist_ok=True)
-    secret = home / "secret"
-    if not secret.exists() or not secret.read_text().strip():
-        _write_private(secret, f"cope:{secrets.token_urlsafe(24)}\n")
-    secret.chmod(0o600)
-    settings = private_settings(home, args.port, secret.read_text().strip())
-    exports = (f"export {name}={shlex.quote(settings[name])}\n" for name in CLIENT_SETTINGS)
-    _write_private(home / "env", "".join(exports))
-    adopt(settings | _service_settings(home))
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+    if args.watch:
+        from cope.flows.regression.baseline import baseline_path, read_baseline
 
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        print("Starting a Prefect server…", flush=True)
-        address = ("--host", HOST, "--port", str(args.port))
-        server = stack.enter_context(_prefect(home, "server", "start", *address))
-        from cope.flows.deployments import NAME, register
-
-        wait_for(server, args.port, home / "server.log")
-        register(Path.cwd(), store.root)
-        pool = ("--pool", NAME, "--type", "process", "--install-policy", "never")
-        worker = stack.enter_context(_prefect(home, "worker", "start", *pool))
-        print(_instructions(args.port, home), flush=True)
-        while server.poll() is None and worker.poll() is None:
-            time.sleep(0.3)
-        name = "worker" if server.poll() is None else "server"
-        raise CopeError(f"The {name} stopped. Its log is {home / name}.log.")
+        read_baseline(baseline_path(None, args.watch), args.watch)
+    home = home_in(Store(Path(args.cache).resolve()))
+    with exclusive(home / "lock") as is_first:
+        if not is_first:
+            raise InputError(
+                f"`cope up` is already running on this cache. Its address is in {home / 'env'}."
+            )
+        _check_port(args.port)
+        _configure(home, args.port)
+        for stop in signal.Signals:
+            if stop.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):  # Each system has some.
+                signal.signal(stop, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            _serve(home, args)
     print("Stopped.")
     return 0
 
 
-def _service_settings(home: Path) -> dict[str, str]:
-    return {
+def _serve(home: Path, args: Namespace) -> None:
+    with ExitStack() as stack:
+        print("Starting a Prefect server…", flush=True)
+        server = Server(home, args.port, log=home / "server.log")
+        stack.callback(server.stop)
+        import_prefect(home)
+        from cope.flows import deployments
+
+        serving = server.wait()
+        deployments.register(Path.cwd(), home.parent, {"study": args.watch, "notify": args.notify})
+        deployments.pin_settings()
+        deployments.close_unfinished_runs()  # Those that a killed instance left.
+        deployments.skip_missed_nights()
+        stack.callback(lambda: deployments.close_unfinished_runs() if serving.is_running else None)
+        pool = ("--pool", deployments.NAME, "--type", "process", "--install-policy", "never")
+        worker = Tethered(home, "worker", "start", *pool, log=home / "worker.log")
+        stack.callback(worker.stop)
+        print(_instructions(args.port, home), flush=True)
+        while serving.is_running and worker.is_running:
+            time.sleep(0.3)
+        name = "worker" if serving.is_running else "server"
+        raise CopeError(f"The {name} stopped. Its log is {home / name}.log.")
+
+
+def _configure(home: Path, port: int) -> None:
+    secret = home / "secret"
+    if not secret.exists() or not secret.read_text().strip():
+        _write_private(secret, f"cope:{secrets.token_urlsafe(24)}\n")
+    secret.chmod(0o600)
+    settings = private_settings(home, port, secret.read_text().strip())
+    exports = (f"export {name}={shlex.quote(settings[name])}\n" for name in CLIENT_SETTINGS)
+    _write_private(home / "env", "".join(exports))
+    service = {
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
-        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "500",
-        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_WORKER_QUERY_SECONDS": "1",
     }
+    adopt(settings | service)
 
 
 def _instructions(port: int, home: Path) -> str:
@@ -93,25 +112,3 @@ def _write_private(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.touch(mode=0o600)
         temporary.write_text(text)
-
-
-@contextmanager
-def _prefect(home: Path, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-    """Run a Prefect command as a process group, and stop the whole group afterwards."""
-    with (home / f"{arguments[0]}.log").open("wb") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "prefect", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired, KeyboardInterrupt):
-            os.killpg(process.pid, signal.SIGTERM)
-            process.wait(STOP_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()

@@ -12,7 +12,10 @@ from cope.files import write_text
 FORMAT = 1
 
 
-def baseline_path(given: str | None) -> Path:
+def baseline_path(given: str | None, study: str | None) -> Path:
+    """A study's lies beside its file, or in the working folder if the study is a bundled one."""
+    if study and not given:
+        return Path(study).with_name(f"{Path(study).stem}.baseline.json")
     return Path(given or str(files("cope.data") / "baselines" / "regression.json"))
 
 
@@ -20,7 +23,9 @@ def versions() -> dict[str, str]:
     return {package: metadata.version(package) for package in ("cope-ope", "numpy", "scipy")}
 
 
-def read_baseline(path: Path) -> dict[str, Any]:
+def read_baseline(path: Path, study: str | None = None) -> dict[str, Any]:
+    if study and not path.exists():
+        raise InputError(f"There is no baseline {path}. Make it: cope regress {study} --update")
     try:
         baseline: dict[str, Any] = json.loads(path.read_bytes())
         version = baseline["format_version"]

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
+from cope.flows.regression.fixed import ABSOLUTE, RELATIVE
 from cope.results.study import accuracy
 
 SEEDS, REFERENCE_SEEDS = 192, 3_200
@@ -23,19 +24,19 @@ def seeds_of(day: date) -> list[int]:
 
 
 def error_moments(dataset: xr.Dataset) -> dict[str, Moments]:
-    """For each estimator, what the tests need of its errors."""
-    found = {}
-    for name in dataset.estimator.values:
-        own = dataset.sel(estimator=name)
-        error, coverage = (own.estimate - own.truth).values.ravel(), accuracy(own).coverage.item()
-        found[str(name)] = {
-            "seeds": len(error),
-            "bias": float(error.mean()),
-            "spread": float(error.std()),
-            "rmse": float(np.sqrt(np.mean(error**2))),
-            "squares_spread": float(np.std(error**2)),
-            **({} if np.isnan(coverage) else {"coverage": coverage}),
-        }
+    """For each estimator and swept value, what the tests need of its errors."""
+    found, dims = {}, [dim for dim in dataset.estimate.dims if dim != "seed"]
+    for place in np.ndindex(*(dataset.sizes[dim] for dim in dims)):
+        own = dataset.isel(dict(zip(dims, place, strict=True)))
+        swept = (f"{dim}={own[dim].item()}" for dim in dims[1:] if dataset.sizes[dim] > 1)
+        errors, coverage = (own.estimate - own.truth).values, accuracy(own).coverage.item()
+        error = errors[np.isfinite(errors)]
+        moments = {"seeds": len(error), "failed": 1 - len(error) / len(errors)}
+        if len(error):
+            moments |= {"bias": error.mean(), "spread": error.std()}
+            moments |= {"rmse": np.sqrt(np.mean(error**2)), "squares_spread": np.std(error**2)}
+        moments |= {} if np.isnan(coverage) else {"coverage": coverage}
+        found[" ".join([str(own.estimator.item()), *swept])] = moments | {"tried": len(errors)}
     return found
 
 
@@ -55,22 +56,35 @@ class Check:
 
 
 def checks(case: str, was: Mapping[str, Moments], now: Mapping[str, Moments]) -> Iterator[Check]:
-    for name, old in was.items():
-        new = now[name]
-        scale = np.sqrt(1 / old["seeds"] + 1 / new["seeds"])
-        # A mean of squares is skewed. Its cube root is close to normal (Wilson and Hilferty).
-        noise = old["squares_spread"] / old["rmse"] ** 2 * scale / 3
-        scores = {
-            "bias": (new["bias"] - old["bias"]) / (old["spread"] * scale),
-            "rmse": ((new["rmse"] / old["rmse"]) ** (2 / 3) - 1) / noise,
-        }
-        chances = {measure: 2 * stats.norm.sf(abs(score)) for measure, score in scores.items()}
+    """An estimator that has left the study is reported by the fixed seeds."""
+    for name in (name for name in was if name in now):
+        old, new = was[name], now[name]
+        chances = _error_chances(old, new) if old["seeds"] and new["seeds"] else {}
         if "coverage" in old:
             shares = [(m.get("coverage", 0), m["seeds"]) for m in (new, old)]
-            table = [[round(share * n), round((1 - share) * n)] for share, n in shares]
-            chances["coverage"] = stats.fisher_exact(table, alternative="less").pvalue
+            chances["coverage"] = _share_chance(shares, "less")
+        if new["failed"]:
+            shares = [(m.get("failed", 0), m.get("tried", m["seeds"])) for m in (new, old)]
+            chances["failed"] = _share_chance(shares, "greater")
         for measure, chance in chances.items():
-            yield Check(case, name, measure, old[measure], new.get(measure, 0), float(chance))
+            yield Check(case, name, measure, old.get(measure, 0), new.get(measure, 0), chance)
+
+
+def _error_chances(old: Moments, new: Moments) -> dict[str, float]:
+    scale = np.sqrt(1 / old["seeds"] + 1 / new["seeds"])
+    rounding = RELATIVE * old["rmse"] + ABSOLUTE  # An estimate may be the same for every seed.
+    # A mean of squares is skewed. Its cube root is close to normal (Wilson and Hilferty).
+    noise = old["squares_spread"] / (old["rmse"] + rounding) ** 2 * scale / 3 + RELATIVE
+    scores = {
+        "bias": (new["bias"] - old["bias"]) / (old["spread"] * scale + rounding),
+        "rmse": (((new["rmse"] + rounding) / (old["rmse"] + rounding)) ** (2 / 3) - 1) / noise,
+    }
+    return {measure: float(2 * stats.norm.sf(abs(score))) for measure, score in scores.items()}
+
+
+def _share_chance(shares: list[tuple[float, float]], alternative: str) -> float:
+    table = [[round(share * n), round((1 - share) * n)] for share, n in shares]
+    return float(stats.fisher_exact(table, alternative=alternative).pvalue)
 
 
 def failures(found: list[Check]) -> list[Check]:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from cope.errors import InputError
 from cope.files import write_text
-from cope.results.style import COLOURS, literal, panels
+from cope.results.style import estimator_styles, literal, panels
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ def plot_nights(folder: Path) -> Figure:
         night = json.loads(path.read_bytes())
         day = date.fromisoformat(night["date"])
         failed += [] if night["passed"] else [day]
-        for c in night["checks"]:
+        for c in (c for c in night["checks"] if c["measure"] != "failed"):
             series[c["case"], c["estimator"], c["measure"]].append((day, c["was"], c["now"]))
     if not series:
         raise InputError(f"{folder} holds no nights with fresh seeds. Run `cope regress` first.")
@@ -40,7 +40,7 @@ def plot_nights(folder: Path) -> Figure:
     for (case, name, measure), points in series.items():
         axes = grid[cases.index(case), list(measures).index(measure)]
         days, was, now = zip(*points, strict=True)
-        colour = COLOURS[names.index(name) % len(COLOURS)]
+        colour = estimator_styles(names)[name]["color"]
         (lines[literal(name)],) = axes.plot(days, now, "o-", color=colour, markersize=3)
         axes.axhline(was[-1], color=colour, linestyle="--", linewidth=0.8)
         axes.set_title(f"{literal(case)}: {measures[measure]}", fontsize="medium")

@@ -73,7 +73,7 @@ def test_gc_previews_and_spares_what_matters(command):
         path.write_text("{}")
     before = set(Path().rglob("*"))
     assert "Would remove 8 artifacts" in command("cache", "gc")
-    with in_use(Store(Path(".cope")), "live", {}):
+    with in_use(Store(Path(".cope")), "live", list):
         assert "nothing can be removed" in command("cache", "gc", "--all", "--yes")
     assert "Removed 0" in command("cache", "gc", "--yes", "--older-than", 1)
     assert set(Path().rglob("*")) >= before
@@ -97,8 +97,19 @@ def test_any_stage_loads_from_python(command):
     assert load("simulate").reward.tolist() == log["reward"].to_pylist()
     assert load("impute").rows.sum() == 2_000
     assert load("ratio").d.values == pytest.approx(expected.fit.ratio.d)
-    assert load("gram").target.dims == ("state", "action", "confounder")
+    groups, weights = load("impute"), load("solve").weights
+    assert load("ratio").d.state.values.tolist() == [0, 1, 2]
     assert load("solve").value == pytest.approx(expected.value)
+    assert (weights.rows * weights).values @ groups.mean_reward / 2_000 == pytest.approx(
+        expected.value
+    )
+    cell = groups.query("state == 0 and action == 1")
+    for estimator in ("paper", "balanced"):
+        gram = cope.load_artifact("study", "gram", seed=17, size=20, estimator=estimator)
+        block = gram.sel(block="state=0, action=1", feature="confounder=0")
+        literal = (cell.rows * cell.posterior_0 * cell.posterior_1).sum()
+        assert block.matrix.sel(other_feature="confounder=1") == pytest.approx(literal)
+        assert gram.target.sum() == pytest.approx(1, abs=0.05)
     assert load("aggregate").sizes["seed"] == 18
     with pytest.raises(cope.InputError, match="no ratio artifact"):
         cope.load_artifact("study", "ratio", seed=99)
@@ -107,4 +118,12 @@ def test_any_stage_loads_from_python(command):
 def test_plot_redraws_a_result(command):
     command("plot", next(Path("results").glob("*.nc")), "--out", "figure.pdf")
     assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
-    command("plot", "study.yaml", code=2)
+    assert b"/Type3" not in Path("figure.pdf").read_bytes()
+    for wrong in ("study.yaml", ".", ".."):
+        command("plot", wrong, code=2)
+
+
+def test_table_prints_a_result(command):
+    printed = command("table", next(Path("results").glob("*.nc")), "--format", "csv")
+    assert printed.startswith("estimator,size,seeds,failed,bias,bias_se,rmse,rmse_se,coverage,")
+    command("table", "study.yaml", code=2)

@@ -3,12 +3,11 @@
 import random
 import resource
 import time
-from pathlib import Path
 
 import psutil
 import xarray as xr
 
-from tests.commands import eventually
+from tests.commands import eventually, is_gone
 
 STUDY = {"estimators": ["balanced", "paper"], "sizes": [10, 20, 30], "seeds": 40}
 
@@ -61,14 +60,18 @@ def test_dask_gives_the_same_result_although_a_worker_is_lost(bare_shell):
     xr.testing.assert_allclose(xr.load_dataset(result), clean_result(bare_shell, study), rtol=1e-9)
 
 
-def test_a_killed_run_takes_its_private_server_with_it(bare_shell):
+def test_a_killed_run_takes_its_server_with_it_and_a_damaged_history_stops_nothing(bare_shell):
     process = bare_shell.start("run")
     eventually(lambda: manifests(bare_shell))
     (server,) = psutil.Process(process.pid).children()
-    home = Path(server.cwd())
     process.kill()
     process.communicate()
-    assert eventually(lambda: not home.exists())
+    assert eventually(lambda: is_gone(server))
+
+    for path in bare_shell.folder.glob(".cope/service/prefect.db*"):
+        path.write_bytes(b"damaged" * 1_000)
+    bare_shell("run", "--seeds", 2, "--sizes", 10)
+    assert list(bare_shell.folder.glob(".cope/service/unreadable-*"))
 
 
 def test_a_failed_write_is_explained_and_leaves_the_cache_sound(shell):
@@ -78,9 +81,9 @@ def test_a_failed_write_is_explained_and_leaves_the_cache_sound(shell):
     )
     message = process.communicate()[1]
     assert process.returncode == 1
-    assert message.startswith("cope: error: Could not write")
+    assert "cope: error: Could not write" in message
     assert not list(shell.folder.glob(".cope/*/.partial*"))
-    assert "0 of 1 " in shell("cache", "verify")
+    assert shell("cache", "verify").startswith("0 of")
     assert shell.computed("run", study)["simulate"] == 1
 
 
@@ -107,3 +110,20 @@ def test_a_run_opens_no_connection_beyond_loopback(bare_shell, tmp_path):
     bare_shell.environment.pop("DO_NOT_TRACK")
     bare_shell("run", "--seeds", 2, "--sizes", 10, "--workers", 1)
     assert set((tmp_path / "hosts").read_text().split()) == {"127.0.0.1"}
+
+
+OPEN_CLIENT = """
+from distributed import Client, LocalCluster
+from cope.tasks.cluster import task_runner
+
+local = dict(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1")
+local |= dict(dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False})
+with LocalCluster(**local) as other, Client(other), LocalCluster(**local) as wanted:
+    with task_runner(scheduler=wanted.scheduler_address) as runner:
+        print(runner.client.scheduler.address == wanted.scheduler_address)
+"""
+
+
+def test_an_open_dask_client_does_not_override_the_scheduler(shell):
+    (shell.folder / "open_client.py").write_text(OPEN_CLIENT)
+    assert shell(module="open_client").strip() == "True"

@@ -1,5 +1,8 @@
 """`cope run`, through the real flow: what it writes, and what each change recomputes."""
 
+import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,7 @@ import pytest
 
 import cope
 from cope.flows.cli import main
+from tests.commands import ask, eventually
 
 SMALL = {"estimators": ["balanced", "paper", "naive"], "sizes": [10], "seeds": 3}
 EVERYTHING = {"simulate": 1, "impute": 1, "ratio": 3, "gram": 3, "solve": 3, "aggregate": 1}
@@ -23,11 +27,66 @@ def test_a_run_needs_no_server_and_leaves_the_profile_alone(bare_shell, tmp_path
     profile = 'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "http://127.0.0.1:9/api"\n'
     (home / ".prefect/profiles.toml").write_text(profile)
     bare_shell.environment["HOME"] = str(home)
+    (tmp_path / ".env").write_text(
+        "PREFECT_FLOWS_DEFAULT_RETRIES=7\nPREFECT_SERVER_API_BASE_PATH=/x"
+    )
+    (tmp_path / "pyproject.toml").write_text("[tool.prefect]\ntasks.default_retries = 7")
     printed = bare_shell("run", "--seeds", 2, "--sizes", "10,20")
     for word in ("computed", "cached", "bias", "spread", "RMSE", "True value: 3.5108"):
         assert word in printed
     assert {path.suffix for path in (tmp_path / "results").iterdir()} == {".nc", ".png"}
     assert [path.read_text() for path in (home / ".prefect").iterdir()] == [profile]
+
+    bare_shell("run", "--seeds", 2, "--sizes", "10,20")
+    with closing(sqlite3.connect(tmp_path / ".cope/service/prefect.db")) as history:
+        states = dict(history.execute("SELECT state_name, count(*) FROM task_run GROUP BY 1"))
+        policies = (
+            "SELECT empirical_policy FROM task_run UNION SELECT empirical_policy FROM flow_run"
+        )
+        assert {json.loads(policy)["retries"] for (policy,) in history.execute(policies)} == {0}
+    assert states == {"Completed": 31, "Cached": 31}
+
+
+def assert_whole_graph(server, name, state):
+    """Each task of the latest run has its name and its parents, as the UI gets them."""
+    (run,) = ask(
+        server,
+        "/flow_runs/filter",
+        flow_runs={"name": {"any_": [name]}},
+        sort="START_TIME_DESC",
+        limit=1,
+    )
+
+    def finished():
+        tasks = ask(server, "/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
+        return [t["state_name"] for t in tasks] == [state] * sum(EVERYTHING.values()) and tasks
+
+    tasks = {task["id"]: task for task in eventually(finished)}
+    parents = {
+        task["name"]: sorted(
+            tasks[parent["id"]]["name"]
+            for given in task["task_inputs"].values()
+            for parent in given
+        )
+        for task in tasks.values()
+    }
+    cell = "size=10 seeds=0-2"
+    expected = {f"simulate {cell}": [], f"impute {cell}": [f"simulate {cell}"]}
+    for estimator in SMALL["estimators"]:
+        own = f"{cell} estimators={estimator}"
+        expected[f"ratio {own}"] = [f"impute {cell}"]
+        expected[f"gram {own}"] = [f"impute {cell}", f"ratio {own}"]
+        expected[f"solve {own} C=auto"] = [f"gram {own}", f"impute {cell}"]
+    expected["aggregate study=graph"] = sorted(name for name in expected if name[:5] == "solve")
+    assert parents == expected
+
+
+@pytest.mark.parametrize("runner", [(), ("--workers", 1)], ids=["one process", "Dask"])
+def test_the_server_sees_the_graph_on_cache_hits_too(shell, server, runner):
+    path = (shell.folder / shell.study(SMALL)).rename(shell.folder / "graph.yaml")
+    for state in ("Completed", "Cached"):
+        shell("run", path, *runner)
+        assert_whole_graph(server, str(path), state)
 
 
 def test_the_result_equals_the_librarys_and_artifacts_open_without_cope(shell):
@@ -88,7 +147,7 @@ def test_a_new_target_keeps_the_logs(shell):
 
 def test_edited_code_reruns_the_stages_that_run_it(shell):
     run(shell, estimators="paper")
-    shell.edit_cope("results/study_plots.py", "Estimated value", "Estimate")
+    shell.edit_cope("results/study_plots.py", "Interval width", "Width")
     assert run(shell, estimators="paper") == {}
     shell.edit_cope(
         "estimators/importance.py", "import numpy as np", "import numpy as np  # A remark."
@@ -104,7 +163,7 @@ def test_a_deleted_or_cut_artifact_is_made_again(shell):
     next(cache.glob("simulate/*.parquet")).unlink()
     for path in (next(cache.glob("gram/*.parquet")), next(cache.glob("aggregate/*.nc"))):
         path.write_bytes(path.read_bytes()[:200])
-    (cache / "records" / next(cache.glob("solve/*.json")).stem).write_text('{"meta')
+    next(cache.glob("solve/*.json")).write_text('{"key')
     assert run(shell) == {"simulate": 1, "gram": 1, "solve": 1, "aggregate": 1}
     assert Path(shell.summary["results"]).read_bytes() == before
 
@@ -127,6 +186,18 @@ def test_a_deleted_or_cut_artifact_is_made_again(shell):
         ("criterion: episode", "no episodes that end"),
         ("criterion: discounted", "needs gamma"),
         ("sizes: [1", "not readable YAML"),
+        ("seeds: 2\nseeds: 3", "the key 'seeds' is given twice (line 2)"),
+        ("sweep: {C: [1], C: [2]}", "the key 'C' is given twice"),
+        ("seeds: 2027-13-45", "not readable YAML"),
+        ("seeds: !!bool maybe", "not readable YAML"),
+        ("sizes: &a [*a]", "not readable YAML"),
+        ("{1: 2}", "Bad"),
+        ("sweep: 3", "Bad sweep"),
+        ("sweep: {horizon: [0]}", "Bad sweep"),
+        ("sweep: {seeds: [1]}", "not 'seeds'"),
+        ("sweep: {mine.cap: [1]}", "names no estimator"),
+        ("environment: Taxi-v99", "needs a `behavior` and a `target`"),
+        ("C: 1.0e+308", "at most 1e100"),
         ("", "must hold keys and values"),
     ],
 )
