@@ -15,6 +15,7 @@ from cope.flows.capacity import check_capacity
 from cope.flows.settings import Study, read_study, study_file
 from cope.flows.variants import Variant, shown, variants_of
 from cope.plugins import locating_errors, name_of
+from cope.results.study import TAKEN
 from cope.tasks.fingerprint import Fingerprint
 from cope.tasks.own import OwnCode, add_folders
 
@@ -71,7 +72,10 @@ class Design:
             ("estimator", list(self.variants[0].estimators)),
             ("size", self.study.sizes),
             ("seed", self.study.seeds),
-            *((key, _coordinate(values)) for key, values in self.study.sweep.items()),
+            *(
+                (f"{key}_setting" if key in TAKEN else key, _coordinate(values))
+                for key, values in self.study.sweep.items()
+            ),
         ]
 
     @property

@@ -75,7 +75,7 @@ def pipeline(design: Design, graph: Graph) -> Node:
             solutions.append(_estimate(design, graph, cell, logs, estimator))
             places.append((place, *cell.place))
 
-    known, truths = {}, {}
+    known, truths, longest = {}, {}, max(variant.horizon for variant in design.variants)
     for variant in design.variants:
         environment, criterion = variant.environment, variant.estimand.criterion
         if isinstance(environment, FunctionEnvironment):
@@ -84,8 +84,8 @@ def pipeline(design: Design, graph: Graph) -> Node:
                 {"study": design.name, **variant.labels},
                 environment=environment,
                 criterion=criterion,
-                horizon=variant.horizon,
-                rows=max(TRUTH_ROWS, 10 * max(design.study.sizes) * variant.horizon),
+                horizon=longest,
+                rows=max(TRUTH_ROWS, 10 * max(design.study.sizes) * longest),
             )
         else:
             known[variant.place] = environment, criterion

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Iterator, Mapping
+from pickle import PicklingError
 from types import CodeType
 from typing import Any
 
@@ -24,7 +25,7 @@ class Fingerprint:
 
     def __init__(self, value: Any) -> None:
         self._hash = hashlib.sha256()
-        self._open: set[int] = set()
+        self._open: dict[int, Any] = {}
         self._defined: set[int] = set()
         self.modules: set[str] = set()
         self._add(value)
@@ -44,12 +45,12 @@ class Fingerprint:
         elif id(value) in self._open:
             self._put("cycle")
         else:
-            self._open.add(id(value))
+            self._open[id(value)] = value
             tag, parts = self._parts(value)
             self._put(f"{tag}[{len(parts)}]")
             for part in parts:
                 self._add(part)
-            self._open.remove(id(value))
+            del self._open[id(value)]
 
     def _parts(self, value: Any) -> tuple[str, list[Any]]:
         if isinstance(value, list | tuple | range | np.ndarray):
@@ -69,7 +70,7 @@ class Fingerprint:
             self.modules.add(value.__name__)
             return value.__name__, []
         if isinstance(value, CodeType):
-            self.modules.update(_imported(value))
+            self.modules.update(_operands(value, "IMPORT_NAME"))
             names = [value.co_names, value.co_varnames, value.co_freevars]
             return "code", [value.co_code, value.co_exceptiontable, value.co_consts, *names]
         if isinstance(value, property):
@@ -77,7 +78,7 @@ class Fingerprint:
         if isinstance(value, functools.cached_property):
             return "property", [value.func]
         if isinstance(value, _Surroundings):
-            return "surroundings", [value.name, self._if_possible(value.value)]
+            return "surroundings", [value.name, value.value]
         if hasattr(value, "cache_info") and not inspect.isclass(value):  # From functools.cache.
             return "wrapper", [inspect.unwrap(value)]
         if isinstance(value, staticmethod | classmethod):
@@ -92,18 +93,12 @@ class Fingerprint:
             return self._name(value), [line, value.__defaults__, value.__kwdefaults__, captured]
         if inspect.isclass(value) or inspect.isroutine(value):
             return self._name(value), []
-        return self._name(type(value)), [_state(value)]
-
-    def _if_possible(self, value: Any) -> str:
-        """The hash of something that code refers to. A lock or an open file has only a type."""
-        outer, self._hash, opened = self._hash, hashlib.sha256(), set(self._open)
         try:
-            self._add(value)
-            return self._hash.hexdigest()
-        except (InputError, RecursionError):
-            return type(value).__qualname__
-        finally:
-            self._hash, self._open = outer, opened
+            return self._name(type(value)), [_state(value)]
+        except (TypeError, RuntimeError, PicklingError):
+            if any(isinstance(outer, _Surroundings) for outer in self._open.values()):
+                return self._name(type(value)), []  # A lock or an open file that code refers to.
+            raise InputError(f"A {type(value).__name__} cannot be part of a cache key.") from None
 
     def _name(self, definition: Any) -> str:
         self.modules.add(_home(definition))
@@ -133,28 +128,22 @@ def _definition(value: Any) -> list[Any]:
             or not name.startswith(("__", "_abc_"))
         ]
         return [value.__bases__, members]
-    names = sorted({name for code in _nested(value.__code__) for name in code.co_names})
-    known = value.__globals__
-    own = [m for m in map(known.get, names) if inspect.ismodule(m) and is_editable(m.__name__)]
-    used = [
-        _Surroundings(name, scope[name])
-        for scope in (known, *map(vars, own))
-        for name in names
-        if name in scope and not name.startswith("__")
-    ]
+    code, scope = value.__code__, value.__globals__
+    found = {name: scope[name] for name in _operands(code, "LOAD_GLOBAL") if name in scope}
+    for module in [m for m in found.values() if inspect.ismodule(m) and is_editable(m.__name__)]:
+        names = (n for n in _operands(code, "LOAD_ATTR", "LOAD_METHOD") if n in vars(module))
+        found |= {f"{module.__name__}.{name}": vars(module)[name] for name in names}
+    used = [_Surroundings(name, item) for name, item in found.items() if name != "__file__"]
     captured = [_Surroundings("", cell.cell_contents) for cell in value.__closure__ or ()]
     return [value.__code__, value.__defaults__, value.__kwdefaults__, captured, used]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _imported(code: CodeType) -> list[str]:
-    return [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+def _operands(code: CodeType, *operations: str) -> Iterator[str]:
+    """The names that these operations take, in the code and in what it defines."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _operands(inner, *operations)
 
 
 def _state(value: Any) -> Any:
@@ -162,10 +151,7 @@ def _state(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         kept = (field for field in dataclasses.fields(value) if field.metadata != NOT_IN_KEY)
         return {field.name: getattr(value, field.name) for field in kept}
-    try:
-        reduced = value.__reduce_ex__(4)
-    except TypeError as error:
-        raise InputError(f"A {type(value).__name__} cannot be part of a cache key.") from error
+    reduced = value.__reduce_ex__(4)
     return reduced if isinstance(reduced, str) else [*reduced[1:3], *map(_listed, reduced[3:])]
 
 

@@ -83,21 +83,27 @@ class FunctionEnvironment:
 
     def simulated_value(self, criterion: Criterion, horizon: int, rows: int) -> tuple[float, float]:
         """The target's value from at least `rows` steps, and its standard error."""
-        steps = max(1_000, 10 * horizon)
+        most = max(1_000, 10 * horizon)
         if criterion.name == "discounted":
-            steps = 1 + int(np.log(NEGLIGIBLE) / np.log(max(criterion.gamma, NEGLIGIBLE)))
-        rng, batches, done, count = np.random.default_rng(0), list[Array](), 0, 100
+            most = 1 + int(np.log(NEGLIGIBLE) / np.log(max(criterion.gamma, NEGLIGIBLE)))
+        rng, batches = np.random.default_rng(0), list[Array]()
+        count, steps, done, longest = 100, most, 0, 0
         while done < rows:
-            log = self.world.run("target", count, steps, rng)
-            batches.append(_returns(log, criterion, steps))
-            done += log.num_rows
-            count = max(100, min(TRUTH_ROWS, rows - done) * count // log.num_rows + 1)
-            if criterion.name == "episode" and np.hstack(batches)[2].mean() > NEGLIGIBLE:
+            found = _returns(self.world.run("target", count, steps, rng), criterion, steps)
+            lengths, is_cut = found[2:]
+            if steps == most or not is_cut.any():
+                batches.append(found)
+                done += int(lengths.sum())
+            if criterion.name == "episode" and np.hstack(batches)[3].mean() > NEGLIGIBLE:
                 raise InputError(
-                    f"Some of the target's episodes last over {steps:,} steps, so their total is "
+                    f"Some of the target's episodes last over {most:,} steps, so their total is "
                     "unknown. Raise the horizon, or use gamma or the average criterion."
                 )
-        total, weight, _ = np.hstack(batches)
+            # A function may set aside trajectories × horizon cells, however soon episodes end.
+            longest = max(longest, int(lengths.max()))
+            steps = min(most, 2 * longest)
+            count = max(1, min(TRUTH_ROWS // steps, 1 + int((rows - done) / lengths.mean())))
+        total, weight = np.hstack(batches)[:2]
         value = total.sum() / weight.sum()
         return float(value), float(np.linalg.norm(total - value * weight) / weight.sum())
 
@@ -109,7 +115,7 @@ def _ended(log: pa.Table) -> Array:
 
 
 def _returns(log: pa.Table, criterion: Criterion, steps: int) -> Array:
-    """For each trajectory: its rewards' sum, what to divide that by, and whether it was cut."""
+    """For each trajectory: its rewards' sum, its divisor, its length, and whether it was cut."""
     keys = [name for name in ("trajectory", "step") if name in log.column_names]
     log = log.sort_by([(name, "ascending") for name in keys])
     names = log["trajectory"].to_numpy()
@@ -121,4 +127,4 @@ def _returns(log: pa.Table, criterion: Criterion, steps: int) -> Array:
         weight = (step >= (lengths // 10).repeat(lengths)).astype(float)
     total = np.add.reduceat(weight * log["reward"].to_numpy(), first)
     counted = np.ones(len(first)) if criterion.is_sum else np.add.reduceat(weight, first)
-    return np.stack([total, counted, (lengths >= steps) & ~ended[first + lengths - 1]])
+    return np.stack([total, counted, lengths, (lengths >= steps) & ~ended[first + lengths - 1]])

@@ -1,9 +1,11 @@
 """Any Gymnasium environment with discrete actions, run under two policies."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -43,17 +45,16 @@ class GymRuns:
         rows = []
         with gymnasium.make(self.name, **{**self.options, "max_episode_steps": horizon}) as world:
             labels = _labels(world)
+            ask = {role: _Asked(rule, role, labels) for role, rule in self.policies.items()}
             for trajectory in range(trajectories):
                 seed = None if trajectory else int(rng.integers(2**31))
                 state = _plain(world.reset(seed=seed)[0])
                 for step in range(horizon):
-                    chances = self._chances(policy, state, labels)
-                    place = chances.cumsum().searchsorted(rng.random() * chances.sum(), "right")
-                    action = labels.actions[place]
+                    chances = ask[policy](state)
+                    target = chances if policy == "target" else ask["target"](state)
+                    edges = list(accumulate(chances))
+                    action = labels.actions[bisect(edges, rng.random() * edges[-1])]
                     after, reward, ended, cut, _ = world.step(action)
-                    target = (
-                        chances if policy == "target" else self._chances("target", state, labels)
-                    )
                     after = _plain(after)
                     rows.append((trajectory, step, state, action, reward, after, ended, target))
                     state = after
@@ -61,14 +62,32 @@ class GymRuns:
                         break
         return _table(rows, labels)
 
-    def _chances(self, policy: str, state: Any, labels: Labels) -> Array:
-        chances = distribution(self.policies[policy](state), labels, f"The {policy} policy")
-        if chances.min() < 0 or not sums_to_one(chances.sum(), len(chances)):
-            raise InputError(
-                f"The {policy} policy gives {chances.round(4).tolist()} in the state {state}. "
-                "Probabilities must lie in [0, 1] and sum to 1."
-            )
-        return chances
+
+@dataclass(frozen=True)
+class _Asked:
+    """A policy's probabilities in a state. Each distinct answer is read and checked once."""
+
+    policy: Callable[[Any], Any]
+    role: str
+    labels: Labels
+    read: dict[Any, list[float]] = field(default_factory=dict)
+
+    def __call__(self, state: Any) -> list[float]:
+        answer = self.policy(state)
+        key = (
+            tuple(answer.items())
+            if isinstance(answer, Mapping)
+            else repr(np.array(answer).tolist())
+        )
+        if key not in self.read:
+            chances = distribution(answer, self.labels, f"The {self.role} policy")
+            if chances.min() < 0 or not sums_to_one(chances.sum(), len(chances)):
+                raise InputError(
+                    f"The {self.role} policy gives {chances.round(4).tolist()} in the state "
+                    f"{state}. Probabilities must lie in [0, 1] and sum to 1."
+                )
+            self.read[key] = chances.tolist()
+        return self.read[key]
 
 
 def gymnasium_environment(

@@ -12,6 +12,11 @@ from cope.core.stages import Estimate
 from cope.errors import InputError
 
 FORMAT = 1
+TAKEN = (
+    *("estimate", "lower", "upper", "truth", "warning", "warned"),
+    *("failed", "mean", "bias", "spread", "rmse", "coverage", "width"),
+)
+"""The names of a study's results. A swept setting of such a name gets the ending `_setting`."""
 
 
 def figures(estimate: Estimate) -> dict[str, float]:
@@ -32,7 +37,7 @@ def study_dataset(
     examples: dict[str, str] = {}
     for place, estimate in estimates.items():
         for name, figure in figures(estimate).items():
-            name = "C_used" if name == "C" else name
+            name = f"{name}_used" if name in ("C", *coordinates) else name
             if name not in numbers:
                 numbers[name] = np.full(shape, np.nan)
             numbers[name][place] = figure

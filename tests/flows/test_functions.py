@@ -63,6 +63,7 @@ def test_one_study_sweeps_environments_horizons_and_an_estimators_setting():
         expected = cope.evaluate(cope.environment(world).log(20, 30, seed=1), ends="cut").value
         found = study.sel(estimator="balanced", environment=name, size=20, horizon=30, seed=1)
         assert found.estimate.item() == pytest.approx(expected)
+    assert study.truth.dims == ("environment",)
     assert len(plot_study(study).axes) == 4 * 2 * 4
     for stage in ("impute", "ratio", "gram", "solve"):
         for estimator in ("balanced", "paper"):
@@ -127,6 +128,20 @@ def test_an_error_in_a_users_code_gives_its_file_and_line():
         cope.run_study(environment={"name": coin, "logger": "half"})
     with pytest.raises(cope.CopeError, match=r"a value or \(value, lower, upper\)"):
         cope.run_study(estimators=lambda log, policy: (1, 2), sizes=1, seeds=1)
+
+
+def test_a_swept_setting_may_share_its_name_with_a_result():
+    def flat(log, policy, width=1):
+        return 0, -width, width
+
+    sweep = {"width": [1, 2], "rank": [4, 6], "next_state_term": [False, True]}
+    estimators = ["balanced", flat]
+    study = cope.run_study(
+        environment="linear_gaussian", estimators=estimators, sizes=3, seeds=1, sweep=sweep
+    )
+    table = cope.study_table(study).query("estimator == 'flat'")
+    assert table.width.tolist() == (2 * table.width_setting).tolist()
+    assert study.rank_used.sel(estimator="balanced").diff("rank").min() > 0
 
 
 def test_integers_past_32_bits_survive():

@@ -70,7 +70,7 @@ def test_a_key_holds_the_version_of_each_library_that_the_code_imports(tmp_path,
 CELL = """
 import functools, threading
 from dataclasses import dataclass
-LOCK, SCALE = threading.Lock(), 2
+SHARED = {"lock": threading.Lock(), "scale": 2}
 
 @functools.cache
 def helper(x):
@@ -83,11 +83,11 @@ class Part:
     def shift(self):
         return 4
     def run(self):
-        return [helper(k) * 5 for k in range(SCALE)]
+        return [helper(k) * 5 for k in range(SHARED["scale"])]
 
 def mine(log, policy, power=6):
     import scipy.stats
-    with LOCK:
+    with SHARED["lock"]:
         return Part().run() if log else mine(True, policy)
 """
 
@@ -104,7 +104,7 @@ def test_any_edit_in_a_notebook_changes_the_fingerprint(digit):
 
 def test_running_a_cell_again_keeps_the_fingerprint():
     found = in_a_notebook(CELL)
-    assert in_a_notebook(f"# A remark.\n{CELL}").digest == found.digest
+    assert in_a_notebook(f"run = 'no global that it uses'\n{CELL}").digest == found.digest
     assert "scipy.stats" in found.modules
 
 
