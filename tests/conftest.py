@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from cope.flows.server import answers, free_port, private_settings
+from cope.flows.processes import answers, free_port
+from cope.flows.server import private_settings
 from tests.commands import Shell, clean_environment
 
 

@@ -11,15 +11,8 @@ from pathlib import Path
 
 from cope.errors import CopeError, InputError
 from cope.files import replacing
-from cope.flows.server import (
-    HOST,
-    Server,
-    Tethered,
-    adopt,
-    home_in,
-    import_prefect,
-    private_settings,
-)
+from cope.flows.processes import HOST, Server, Tethered
+from cope.flows.server import adopt, home_in, import_prefect, private_settings
 from cope.tasks.store import Store
 from cope.tasks.usage import exclusive
 

@@ -5,7 +5,7 @@ from subprocess import DEVNULL
 
 import pytest
 
-from cope.flows.server import free_port
+from cope.flows.processes import free_port
 from tests.commands import ROOT, edit, eventually
 
 HELPER = """

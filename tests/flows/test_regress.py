@@ -42,7 +42,7 @@ def test_a_whole_night_passes_and_is_kept(shell):
 
 MINE = """
 def mean(log, policy, scale=1):
-    return scale * log.reward.mean() if log.reward[0] > 0 else float("nan")
+    return scale * log.reward.mean() if log.action[0] else float("nan")
 """
 BLOCK = """
 import sys

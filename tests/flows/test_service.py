@@ -16,7 +16,7 @@ from subprocess import DEVNULL
 import psutil
 import pytest
 
-from cope.flows.server import free_port
+from cope.flows.processes import free_port
 from tests.commands import ROOT, ask, eventually, is_gone
 
 
