@@ -14,15 +14,21 @@ def remembered(function: Callable[Concatenate[Owner, P], T]) -> Callable[Concate
 
     @wraps(function)
     def recalling(owner: Owner, /, *settings: P.args, **named: P.kwargs) -> T:
-        memory: dict[Any, T] = vars(owner).setdefault("_remembered", {})
         key = (function.__module__, function.__qualname__, *settings, *named.items())
-        if key not in memory:
+        if key not in (memory := memory_of(owner)):
             memory[key] = function(owner, *settings, **named)
-        return memory[key]
+        result: T = memory[key]
+        return result
 
     return recalling
 
 
+def memory_of(owner: object) -> dict[Any, Any]:
+    """All that is kept on an object. Arguments that cannot be hashed need a key made by hand."""
+    memory: dict[Any, Any] = vars(owner).setdefault("_remembered", {})
+    return memory
+
+
 def remind(function: Callable[[Owner], T], owner: Owner, result: T) -> None:
     """Give a remembered function the result that an earlier stage has stored."""
-    vars(owner).setdefault("_remembered", {})[function.__module__, function.__qualname__] = result
+    memory_of(owner)[function.__module__, function.__qualname__] = result

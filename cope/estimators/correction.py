@@ -29,7 +29,7 @@ def correction(features: Features, solution: Solution, interval: Interval) -> tu
 
 
 def needless_detail(solution: Solution) -> float:
-    """The part of the doubly robust term that is taken for noise, by Breiman's (1995) garrote.
+    """The part of the doubly robust term that is taken for noise, by the non-negative garrote.
 
     Where the features suffice that term is nothing else, and for a rule with a threshold it can be
     most of the variance. So it counts only as far as it passes Akaike's price for a coefficient.

@@ -17,6 +17,7 @@ from cope.core.transitions import Transitions
 from cope.states.features import Features
 from cope.states.points import SAMPLE, evenly
 from cope.states.smooth import Smooth
+from cope.states.support import action_leverages, propensity
 from cope.states.tall import times
 
 SIGNIFICANT = -float(ndtri(ALARM))
@@ -48,14 +49,14 @@ def find_overlap(features: Features, behavior: Array | None) -> Overlap | None:
         return overlap
     # The log speaks for propensities down to where all less likely pairs expect three rows between
     # them. The pooled model may reach halfway from there to zero.
-    propensity = action_chances(features, behavior)
-    order = np.argsort(propensity, axis=None)
-    expected = (features.site_rows[:, None] * propensity).ravel()[order].cumsum()
-    least = propensity.ravel()[order[min(expected.searchsorted(-np.log(HINT)), len(order) - 1)]]
+    chance = action_chances(features, behavior)
+    order = np.argsort(chance, axis=None)
+    expected = (features.site_rows[:, None] * chance).ravel()[order].cumsum()
+    least = chance.ravel()[order[min(expected.searchsorted(-np.log(HINT)), len(order) - 1)]]
     absent = overlap.missing.all(axis=2, keepdims=True)
-    avoided = np.where(absent, propensity[:, :, None] < max(least / 2, TINY), overlap.avoided)
+    avoided = np.where(absent, chance[:, :, None] < max(least / 2, TINY), overlap.avoided)
     return replace(
-        overlap, avoided=avoided, log_propensity=np.log(propensity.clip(max(least / 2, TINY)))
+        overlap, avoided=avoided, log_propensity=np.log(chance.clip(max(least / 2, TINY)))
     )
 
 
@@ -115,11 +116,11 @@ def _structural_zeros(rows: Array, visits: Array) -> Array:
 @remembered
 def _by_region(features: Smooth) -> Overlap | None:
     """The states that are far from all rows of an action, or outside its common support."""
-    transitions, (fitted, error) = features.transitions, features.propensity
+    transitions, (fitted, error) = features.transitions, propensity(features)
     # A fit at a state is worth 1 / leverage rows: of all actions together, or of one.
     shares = normalise(features.block_rows.reshape(-1, features.actions))
     expected = shares[features.block // features.actions] / (2 * error).clip(TINY) ** 2
-    rows = (1 / features.leverages(-1 / np.log(HINT)).clip(TINY)).clip(1)
+    rows = (1 / action_leverages(features, -1 / np.log(HINT)).clip(TINY)).clip(1)
     avoided = (rows < -np.log(HINT)) & (expected >= FEW_ROWS * rows)
     for own in features.strata:
         for action, score in enumerate((fitted[own] + SIGNIFICANT * error[own]).T):
@@ -142,7 +143,7 @@ def _past_an_edge(features: Smooth, action: int) -> Array | bool:
     """
     log, rows = features.transitions, evenly(len(features.site), 10 * SAMPLE)
     taken, count = log.action[rows] == action, log.count[rows]
-    lowest = np.argsort(features.propensity[0][rows, action])[: int(HINT * len(rows))]
+    lowest = np.argsort(propensity(features)[0][rows, action])[: int(HINT * len(rows))]
     usual = count[lowest].sum() * np.average(taken, weights=count)
     if usual < FEW_ROWS / 2 or count[lowest] @ taken[lowest] > usual / 5:
         return False

@@ -18,7 +18,7 @@ from cope.logs.folder import Folder
 from cope.logs.layout import assign_roles
 from cope.logs.merge import merge
 from cope.logs.order import DuplicateStepError, trajectory_numbers
-from cope.logs.part import Part, Reading
+from cope.logs.part import Part, Reader
 from cope.logs.sheet import Sheet
 from cope.logs.stream import with_episode_numbers
 
@@ -27,34 +27,34 @@ JOINED_ROWS = 1 << 22
 PENDING_GROUPS = 1 << 20
 
 
-def read_sheet(sheet: Sheet, reading: Reading, total: int | None = None) -> Part:
+def read_sheet(sheet: Sheet, reader: Reader, total: int | None = None) -> Part:
     """Read one table. `total` is the number of rows in the log, if it has other tables too."""
     total = total or sheet.table.num_rows
-    sheet, roles = with_episode_numbers(sheet, reading.roles, reading.layout.dates)
-    reading = replace(reading, roles=roles)
-    if sheet.table.num_rows > 2 * PART_ROWS and reading.allows_parts:
+    sheet, roles = with_episode_numbers(sheet, reader.roles, reader.layout.dates)
+    reader = replace(reader, roles=roles)
+    if sheet.table.num_rows > 2 * PART_ROWS and reader.allows_parts:
         # A part cannot tell the first bad row, nor settle a spelling that the whole file does.
         with suppress(InputError):
-            return _read_in_parts(sheet, reading, total)
-    return reading.part(sheet, total)
+            return _read_in_parts(sheet, reader, total)
+    return reader.part(sheet, total)
 
 
-def _read_in_parts(sheet: Sheet, reading: Reading, total: int) -> Part:
+def _read_in_parts(sheet: Sheet, reader: Reader, total: int) -> Part:
     table, rows = sheet.table, None
-    used = list(dict.fromkeys(h for headings in reading.roles.values() for h in headings))
+    used = list(dict.fromkeys(h for headings in reader.roles.values() for h in headings))
     cuts = np.arange(0, len(table), PART_ROWS)
     table = table.select(used)
-    if named := reading.roles["trajectory"]:
-        numbers = trajectory_numbers(sheet, reading.roles)
+    if named := reader.roles["trajectory"]:
+        numbers = trajectory_numbers(sheet, reader.roles)
         table = table.drop_columns(named).append_column(named[0], pa.array(numbers))
-        reading = replace(reading, roles=reading.roles | {"trajectory": named[:1]})
+        reader = replace(reader, roles=reader.roles | {"trajectory": named[:1]})
         rows, cuts = _trajectory_cuts(numbers)
         table = table if rows is None else table.combine_chunks()
     cuts = np.unique(np.append(cuts, len(table)))
 
     def read(begin: int, end: int) -> Part:
         piece = table[begin:end] if rows is None else table.take(rows[begin:end])
-        return reading.part(replace(sheet, table=piece), total)
+        return reader.part(replace(sheet, table=piece), total)
 
     whole = _combine(in_threads(read, cuts[:-1].tolist(), cuts[1:].tolist()), len(table))
     if rows is None:
@@ -77,7 +77,7 @@ def _combine(parts: Iterable[Part], total: int) -> Part:
     """Merge the groups of parts as they come, and lay their timelines end to end."""
     pending: list[Transitions] = []
     maps: list[Array] = []
-    pieces: dict[int, tuple[slice, Array, Array]] = {}
+    pieces: list[tuple[slice, Array, Array]] = []
     deviation, edges, gaps, rows, end, read = np.empty(total, np.float32), [], [], None, 0, 0
 
     def flush() -> None:
@@ -89,7 +89,7 @@ def _combine(parts: Iterable[Part], total: int) -> Part:
         own = part.transitions.ordered
         span = slice(end, end := end + len(own.group))
         deviation[span] = own.deviation
-        pieces[len(pieces)] = span, own.group, part.transitions.reward
+        pieces.append((span, own.group, part.transitions.reward))
         if own.edges is not None:
             edges.append(span.start + own.edges[:-1])
         if own.gaps is not None:
@@ -105,13 +105,13 @@ def _combine(parts: Iterable[Part], total: int) -> Part:
     whole = pending[0]
     group = np.empty(end, np.min_scalar_type(len(whole.count)))
 
-    def move(place: int) -> None:
-        (span, old, means), new = pieces.pop(place), maps[place]
+    def move(piece: tuple[slice, Array, Array], new: Array) -> None:
+        span, old, means = piece
         old = old.astype(np.intp)
         group[span] = new.astype(group.dtype).take(old)
         deviation[span] += (means - whole.reward.take(new)).astype(np.float32).take(old)
 
-    list(in_threads(move, range(len(maps))))
+    list(in_threads(move, pieces, maps))
     bounds = np.concatenate([*edges, [end]]) if edges else None
     timeline = Timeline(
         group, deviation[:end], bounds, own.stepped, np.hstack(gaps) if gaps else None
@@ -119,27 +119,27 @@ def _combine(parts: Iterable[Part], total: int) -> Part:
     return Part(replace(whole, timeline=timeline), None if rows is None else rows[:end], total)
 
 
-def read_folder(folder: Folder, reading: Reading) -> Part:
+def read_folder(folder: Folder, reader: Reader) -> Part:
     """Small parts are joined. Large ones are read one at a time, unless trajectories span them.
 
     Parts may also each number their trajectories from the start, which repeats their steps.
     """
-    if not reading.allows_parts:
-        return read_sheet(folder.whole(), reading)
+    if not reader.allows_parts:
+        return read_sheet(folder.whole(), reader)
     if folder.rows <= JOINED_ROWS:
         with suppress(DuplicateStepError):
-            return read_sheet(folder.whole(), reading)
-    if folder.splits(reading.roles["trajectory"], reading.roles["step"]):
-        return read_sheet(folder.whole(), reading)
-    total, used = folder.rows, [heading for own in reading.roles.values() for heading in own]
+            return read_sheet(folder.whole(), reader)
+    if folder.splits(reader.roles["trajectory"], reader.roles["step"]):
+        return read_sheet(folder.whole(), reader)
+    total, used = folder.rows, [heading for own in reader.roles.values() for heading in own]
 
     def read(file: Any) -> Part:
         folder.check_columns(used, sheet := folder.sheet(file))
-        roles = split_features(sheet, assign_roles(sheet, reading.layout), reading.layout)
-        if {r: set(h) for r, h in roles.items()} != {r: set(h) for r, h in reading.roles.items()}:
+        roles = split_features(sheet, assign_roles(sheet, reader.layout), reader.layout)
+        if {r: set(h) for r, h in roles.items()} != {r: set(h) for r, h in reader.roles.items()}:
             raise InputError(
                 f"{sheet.name} has columns of other kinds than {folder.parts[0].path}."
             )
-        return read_sheet(sheet, reading, total)
+        return read_sheet(sheet, reader, total)
 
     return _combine(map(read, folder.parts), total)

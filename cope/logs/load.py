@@ -20,7 +20,7 @@ from cope.logs.labels import check_limit
 from cope.logs.large import JOINED_ROWS, read_folder, read_sheet
 from cope.logs.layout import FLAGS, Layout, assign_roles
 from cope.logs.order import Order
-from cope.logs.part import UNEVEN_POSTERIOR, Reading
+from cope.logs.part import UNEVEN_POSTERIOR, Reader
 from cope.logs.sources import open_sheet
 from cope.logs.subgroups import Subgroups
 from cope.logs.weights import check_propensity
@@ -90,14 +90,14 @@ def load_log(source: Any, layout: Layout, criterion: Criterion | None = None) ->
     given = assign_roles(sheet, layout)
     roles = split_features(sheet, given, layout)
     check_limit(len(roles["posterior"]), limits.CONFOUNDERS, "confounder values", sheet.name)
-    reading = Reading(roles, layout, criterion)
+    reader = Reader(roles, layout, criterion)
     role_of = {heading: role for role, headings in roles.items() for heading in headings}
     headings, name = sheet.table.column_names, str(source) if folder else sheet.name
     if folder:
         del sheet
-        part = read_folder(folder, reading)
+        part = read_folder(folder, reader)
     else:
-        part = read_sheet(sheet, reading)
+        part = read_sheet(sheet, reader)
         del sheet
     if part.transitions.is_continuous:
         pa.default_memory_pool().release_unused()  # The features will need the room.

@@ -46,7 +46,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reader:
     """How every part of one log is read."""
 
     roles: Roles

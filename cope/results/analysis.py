@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cope.core.criteria import Criterion
-from cope.core.memory import remembered
+from cope.core.memory import memory_of, remembered
 from cope.core.pooling import longest
 from cope.core.stages import (
     Concern,
@@ -65,15 +65,10 @@ def run_stages(
 
 
 def _ratio(transitions: Transitions, method: RatioMethod, estimand: Estimand) -> Ratio:
-    known = _ratios(transitions).setdefault(estimand, [])
+    known: list[tuple[RatioMethod, Ratio]] = memory_of(transitions).setdefault(estimand, [])
     if not any(method == used for used, _ in known):
         known.append((method, method.ratio(transitions, estimand)))
     return next(ratio for used, ratio in known if method == used)
-
-
-@remembered
-def _ratios(transitions: Transitions) -> dict[Estimand, list[tuple[RatioMethod, Ratio]]]:
-    return {}
 
 
 @dataclass(frozen=True, eq=False)

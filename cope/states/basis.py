@@ -9,7 +9,7 @@ from scipy import linalg
 from cope.core.arrays import Array
 from cope.kernels import Kernel, Linear, Points
 from cope.states.points import DESIGN, evenly
-from cope.states.tall import BATCH
+from cope.states.tall import slices
 
 PRIORITY = 100.0
 """The weight that keeps a finite kernel's features among the principal components."""
@@ -35,10 +35,10 @@ class Basis:
 
     def __call__(self, points: Points, dtype: type = float) -> Array:
         out: Array = np.empty((len(points.values), self.size), dtype)
-        for begin in range(0, len(out), BATCH):
-            batch = points[begin : begin + BATCH]
+        for rows in slices(len(out)):
+            batch = points[rows]
             columns = np.hstack([kernel(batch, at) for kernel, at in self.landmarks.items()])
-            out[begin : begin + BATCH] = columns @ self.mixing + self.offset
+            out[rows] = columns @ self.mixing + self.offset
         return out
 
 

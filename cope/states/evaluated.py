@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cope.core.arrays import Array, divide
-from cope.core.memory import remembered
+from cope.core.memory import memory_of
 from cope.core.transitions import UNKNOWN, History, Transitions, without_confounder
 from cope.states.basis import Basis
 from cope.states.learning.terms import Terms
@@ -23,15 +23,13 @@ def state_features(
     transitions: Transitions, basis: Basis, terms: Terms | None, dtype: Any
 ) -> Evaluated:
     """They are the largest array of a log, so the log without its confounder shares them."""
-    known = _evaluations(without_confounder(transitions))
-    if (key := (*basis.landmarks, basis.mixing.tobytes(), terms is None)) not in known:
+    known = memory_of(without_confounder(transitions))
+    if (
+        key := (state_features, *basis.landmarks, basis.mixing.tobytes(), terms is None)
+    ) not in known:
         known[key] = _evaluate(transitions, basis, terms, dtype)
-    return known[key]
-
-
-@remembered
-def _evaluations(transitions: Transitions) -> dict[Any, Evaluated]:
-    return {}
+    evaluated: Evaluated = known[key]
+    return evaluated
 
 
 def _evaluate(transitions: Transitions, basis: Basis, terms: Terms | None, dtype: Any) -> Evaluated:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from cope.core.arrays import Array
-from cope.core.conventions import ALARM
+from cope.core.conventions import ALARM, HINT
 from cope.core.endings import destination
 from cope.core.transitions import Labels
 from cope.logs.actions import action_functions
@@ -54,7 +54,7 @@ def likeness(features: Features, shared: Array, grams: Array) -> Array:
     )
     seen = sizes > 1e-2
     scores = left * seen[:, :, None] / np.sqrt(sizes.clip(1e-2)[:, :, None] * noise)
-    squares, unlikely = np.square(scores), ALARM * 5
+    squares, unlikely = np.square(scores), HINT / len(shared)
     is_odd = (squares[:, 0] > chdtri(1, unlikely)).any(axis=1)
     is_odd |= (
         squares[:, 1:].sum(axis=1)

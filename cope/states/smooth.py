@@ -14,9 +14,8 @@ import numpy as np
 from scipy import linalg
 
 from cope.core.arrays import Array, divide, dots, normalise
-from cope.core.endings import END, LOST, censored, destination
-from cope.core.memory import remembered
-from cope.core.transitions import UNKNOWN, Transitions
+from cope.core.endings import censored
+from cope.core.transitions import Transitions
 from cope.errors import InputError
 from cope.kernels import Kernel
 from cope.logs.actions import MANY_ACTIONS
@@ -28,9 +27,10 @@ from cope.states.points import confounder_of
 from cope.states.posterior import Posterior
 from cope.states.regression import Regression
 from cope.states.sharing import likeness, shared_functions
+from cope.states.smooth_moves import SmoothMoves
 from cope.states.space import Bases, Space, fit_bases, strata_of
-from cope.states.stability import runaway
-from cope.states.tall import BATCH, Lookup, Tall, cross, times
+from cope.states.support import propensity
+from cope.states.tall import Lookup, Tall, cross, slices, times
 
 SINGLE_PRECISION_ROWS = 100_000
 KEPT_BYTES = 1 << 26
@@ -124,7 +124,7 @@ class Smooth(Features):
         """Many actions are drawn toward what they share, as far as the log shows them alike."""
         if self.shared is None:
             return self._norms
-        return self._norms + likeness(self, self._shared_of_state, np.concatenate(self._grams))
+        return self._norms + likeness(self, self._shared_of_state, np.concatenate(self.grams))
 
     @cached_property
     def _shared_of_state(self) -> Array:
@@ -152,7 +152,7 @@ class Smooth(Features):
         return np.asarray(is_plain | (chi < np.where(is_learned, 1, self.bases.confounder.plain)))
 
     @cached_property
-    def _rows_by_block(self) -> list[Array]:
+    def rows_by_block(self) -> list[Array]:
         return [np.flatnonzero(self.block == block) for block in range(self.shape[0])]
 
     def batches(self) -> Iterable[Batch]:
@@ -164,9 +164,8 @@ class Smooth(Features):
         return list(self._gathered())
 
     def _gathered(self) -> Iterator[Batch]:
-        for block, own in enumerate(self._rows_by_block):
-            for begin in range(0, len(own), BATCH):
-                rows = own[begin : begin + BATCH]
+        for block, own in enumerate(self.rows_by_block):
+            for rows in (own[batch] for batch in slices(len(own))):
                 yield block, rows, self.state.take(rows, axis=0).astype(float, copy=False)
 
     def totals(self, values: Array) -> Array:
@@ -205,7 +204,7 @@ class Smooth(Features):
 
     def state_solve(self, totals: Array) -> Array:
         by_stratum = totals.reshape(len(self.strata), self.rank, -1)
-        return np.asarray(self._state_inverses @ by_stratum).reshape(totals.shape)
+        return np.asarray(self.state_inverses @ by_stratum).reshape(totals.shape)
 
     def state_values(self, coefficients: Array) -> Array:
         if len(self.strata) == 1:
@@ -216,57 +215,35 @@ class Smooth(Features):
         return values
 
     @cached_property
-    def _grams(self) -> Array:
+    def grams(self) -> Array:
         """[stratum, action, ψ, ψ]."""
         grams = self.outer(self.transitions.count[:, None])
         return grams.reshape(-1, self.actions, self.rank, self.rank)
 
     @cached_property
-    def _state_inverses(self) -> Array:
-        return np.array([linalg.pinvh(gram + self._norms) for gram in self._grams.sum(axis=1)])
+    def state_inverses(self) -> Array:
+        """[stratum, ψ, ψ]."""
+        return np.array([linalg.pinvh(gram + self._norms) for gram in self.grams.sum(axis=1)])
 
     @cached_property
-    def _inverses(self) -> Array:
+    def inverses(self) -> Array:
         """[block, ψ, ψ]."""
-        return np.concatenate(np.linalg.pinv(self._grams + self._norms, hermitian=True))
-
-    @cached_property
-    def _onward(self) -> Lookup:
-        """Each group's next place, in terms of its block's `_successors`."""
-        node, own = destination(self.transitions), self.next_state
-        node = np.where((strata_of(self.transitions)[1] == UNKNOWN) & (node >= 0), LOST, node)
-        return Lookup(own.table, np.where(node < 0, -1, own.index), node[:, None] == [LOST, END])
-
-    @cached_property
-    def _successors(self) -> Array:
-        """[block, ψ + 2]: the nodes to which it leads. Its stratum and action fix the next one."""
-        stratum = np.zeros(self.shape[0], np.intp)
-        stratum[self.block] = strata_of(self.transitions)[1].clip(0)
-        ends = np.tile(len(self.constant) + np.arange(2), (len(stratum), 1))
-        return np.hstack([self.rank * stratum[:, None] + np.arange(self.rank), ends])
-
-    def _onward_by_stratum(self) -> Iterator[tuple[Array | slice, Lookup, Array]]:
-        """Rows that lead to one stratum, their next places, and the nodes of those."""
-        if len(self.strata) == 1:
-            yield slice(None), self._onward, self._successors[0]
-            return
-        for rows, nodes in zip(self._rows_by_block, self._successors, strict=True):
-            yield rows, self._onward.of_rows(rows), nodes
+        return np.concatenate(np.linalg.pinv(self.grams + self._norms, hermitian=True))
 
     def given_pair(self, values: Array) -> Array:
         moments = self.totals((self.site_rows * values)[:, None])
-        return self.own(self._inverses @ moments[:, :, None])[:, 0]
+        return self.own(self.inverses @ moments[:, :, None])[:, 0]
 
     def residuals(self, values: Array, among: Array | None = None) -> Array:
         weight = (self.site_rows if among is None else self.site_rows * among)[:, None]
         moments = self.totals(weight * values).reshape(*self.shape[:2], -1)
-        inverses = self._inverses if among is None else self._inverses_among(among)
+        inverses = self.inverses if among is None else self._inverses_among(among)
         return np.asarray((values - self.own(inverses @ moments)) * (weight != 0))
 
     def _inverses_among(self, among: Array) -> Array:
         """[block, ψ, ψ]. Those with another weight than one are usually the fewer."""
-        grams = np.concatenate(self._grams) + self._norms
-        for gram, rows in zip(grams, self._rows_by_block, strict=True):
+        grams = np.concatenate(self.grams) + self._norms
+        for gram, rows in zip(grams, self.rows_by_block, strict=True):
             state = self.state[out := rows[among[rows] != 1]]
             gram -= cross(state, state, self.site_rows[out] * (1.0 - among[out]))
         return np.asarray(np.linalg.inv(grams + 1e-6 * np.eye(self.rank)))
@@ -282,17 +259,18 @@ class Smooth(Features):
             * is_plain[:, None]
         )
 
+    @cached_property
+    def _moves(self) -> SmoothMoves:
+        return SmoothMoves(self.weak)
+
     def _following(self, values: Array) -> Array:
-        found = np.empty((len(self.site), *values.shape[1:]))
-        for rows, places, nodes in self._onward_by_stratum():
-            found[rows] = places.times(values[nodes])
-        return found
+        return self._moves.following(values)
 
     def _arrivals(self, weights: Array) -> Array:
-        found = np.zeros(len(self.constant) + 2)
-        for rows, places, nodes in self._onward_by_stratum():
-            found[nodes] += places.totals(weights[rows])
-        return found
+        return self._moves.arrivals(weights)
+
+    def moves(self, choices: Array, onward: Regression) -> Edges:
+        return self._moves.edges(choices, onward)
 
     def mixed(self, weight: Array, columns: Tall) -> Array:
         """[block, k, column]: Xᵀ columns."""
@@ -302,36 +280,6 @@ class Smooth(Features):
             for j, mean in enumerate(self.posterior.mean[rows].T):
                 sums[block, :, j] += (state.T * (weight[rows] * mean)) @ batch
         return sums.reshape(len(sums), -1, columns.shape[1])
-
-    @remembered
-    def _next_nodes(self, onward: Regression) -> Array:
-        """[block, ψ, χ, node]: the regression of each node's function at the next place."""
-        mixed = self.mixed(self.transitions.count * onward.weight, self._onward)
-        # The ridge's rows keep their history. Drawn to its mean, a clock would jump, and for good.
-        kept = (
-            np.eye(self.rank, self.rank + 2)
-            * (np.arange(self.rank) >= self.bases.state.size)[:, None]
-        )
-        if self.shared is None:
-            mixed += self.imagined @ np.kron(kept, self.posterior.one[:, None])
-        return np.asarray(onward.solve(mixed).reshape(*self.shape, -1))
-
-    def moves(self, choices: Array, onward: Regression) -> Edges:
-        matrices, following = np.zeros((*self.shape[:2], self.rank + 2)), self._next_nodes(onward)
-        for stratum, rows in enumerate(self.strata):
-            state = self.state[rows]
-            for action, j in np.ndindex(choices.shape[1:]):
-                block = stratum * self.actions + action
-                chance = (self.site_rows * choices[:, action, j])[rows]
-                used = np.flatnonzero(chance)
-                own = Lookup(state, used, np.zeros((len(used), 0)))
-                taken = cross(own, own, chance[used])
-                matrices[block] += self._state_inverses[stratum] @ taken @ following[block, :, j]
-        if len(self.strata) == 1:
-            matrices[0, :, : self.rank] -= runaway(matrices.sum(axis=0)[:, : self.rank], self.state)
-        block, function, place = np.indices(matrices.shape).reshape(3, -1)
-        source = block // self.actions * self.rank + function
-        return source, self._successors[block, place], matrices.ravel()
 
     def stated_table(self, policy: Any) -> Array:
         policy, transitions = row_policy(policy), self.transitions
@@ -360,56 +308,31 @@ class Smooth(Features):
             * self.survey_share[:, None, None]
         )
 
-    def leverages(self, least: float) -> Array:
-        """[site, action]: the variance of each action's fit at each state, for unit noise.
-
-        It is zero where it is sure to be under `least`.
-        """
-        leverages, inverses = np.zeros((len(self.site), self.actions)), self._inverses
-        largest = np.linalg.eigvalsh(inverses)[:, -1]
-        for block, rows, state in self.batches():
-            sizes, first = dots(state, state), block - block % self.actions
-            for action in range(self.actions):
-                far = sizes * largest[first + action] >= least
-                leverages[rows[far], action] = dots(
-                    state[far] @ inverses[first + action], state[far]
-                )
-        return leverages
-
     @cached_property
     def leverage(self) -> Array:
         leverage = np.empty(len(self.site))
         for block, rows, state in self.batches():
-            leverage[rows] = dots(state @ self._inverses[block], state)
+            leverage[rows] = dots(state @ self.inverses[block], state)
         return leverage
-
-    @cached_property
-    def propensity(self) -> tuple[Array, Array]:
-        """P(a | s) by least squares [site, action], and the most that its standard error can be."""
-        variance = np.empty(len(self.site))
-        for block, rows, state in self.batches():
-            variance[rows] = dots(state @ self._state_inverses[block // self.actions], state) / 4
-        fitted = self.state_values(
-            self.state_solve(np.concatenate(self._grams[:, :, 0].swapaxes(1, 2)))
-        )
-        return fitted, np.sqrt(variance.clip(0))[:, None]
 
     def action_share(self) -> Array:
         """It counts as no less than can be told from zero: two standard errors."""
-        fitted, error = self.propensity
+        fitted, error = propensity(self)
         return np.asarray(np.maximum(fitted[self.site, self.transitions.action], 2 * error[:, 0]))
+
+    def _mean_given_pair(self) -> Array:
+        """E[χ | s, a] at each group."""
+        return np.stack([self.given_pair(column) for column in self.posterior.mean.T], axis=1)
 
     @cached_property
     def _given_pair(self) -> Posterior:
         """U's distribution given the state and the action alone, for labelled values."""
-        fitted = np.stack([self.given_pair(column) for column in self.posterior.mean.T], axis=1)
-        return Posterior(normalise(fitted.clip(0)))
+        return Posterior(normalise(self._mean_given_pair().clip(0)))
 
     @cached_property
     def _covariance_roots(self) -> Array:
         """For draws: each action's root of the covariance of χ, given the state."""
-        mean, r = self.posterior.mean, self.posterior.size
-        fitted = np.stack([self.given_pair(column) for column in mean.T], axis=1)
+        fitted, r = self._mean_given_pair(), self.posterior.size
         rows = [self.posterior.with_itself(j) - fitted[:, [j]] * fitted for j in range(r)]
         covariance = np.stack([self.by_block(row) for row in rows], axis=1)
         variances, directions = np.linalg.eigh(divide(covariance, self.block_rows[:, None, None]))

@@ -51,8 +51,8 @@ class Fit:
         """Each row's effect on an estimate through the parameters: its score times H⁻¹ g.
 
         `by_row` is the estimate's derivative in the posterior [class, row], and `by_switch` that in
-        P(u' | u). With J the Jacobian of a step of EM, H⁻¹ = (I − J)⁻¹ I_complete⁻¹ (Dempster,
-        Laird and Rubin 1977). Both factors are finite differences of that step.
+        P(u' | u). With J the Jacobian of a step of EM, H⁻¹ = (I − J)⁻¹ I_complete⁻¹. Both
+        factors are finite differences of that step.
         """
         evidence, theta = self.evidence, self.theta
         stepped, found = evidence.step(theta)

@@ -1,7 +1,7 @@
 """Forward selection of the terms that explain the outcomes, or what was done.
 
-A confounder that is left out of both is a bias, so a term that either needs is kept: the double
-selection of Belloni, Chernozhukov and Hansen (2014).
+A confounder that is left out of both is a bias, so a term that either needs is kept. This is
+double selection.
 """
 
 from collections.abc import Sequence

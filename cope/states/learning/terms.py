@@ -1,4 +1,4 @@
-"""Terms as in MARS (Friedman 1991), with steps beside the hinges."""
+"""Terms as in MARS, with steps beside the hinges."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
