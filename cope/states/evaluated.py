@@ -42,7 +42,7 @@ def _evaluate(transitions: Transitions, basis: Basis, terms: Terms | None, dtype
     apart = known & np.append(moved, True)
     size, end = groups + int(apart.sum()) + len(entering) + 1, 0
     table = np.empty((size, basis.size), dtype)
-    learned = np.empty((size, len(terms.terms) if terms else 0), dtype)
+    learned = np.empty((size, terms.size if terms else 0), dtype)
     places = here.batches(), there.batches(np.flatnonzero(apart)), entering.batches(), [here[:1]]
     for points in chain(*places):
         rows = slice(end, end := end + len(points.values))

@@ -310,10 +310,13 @@ class Smooth(Features):
 
     @cached_property
     def leverage(self) -> Array:
-        leverage = np.empty(len(self.site))
+        """A surface's weights take their share of each row's noise too."""
+        leverage, terms = np.empty(len(self.site)), self.transitions.terms
         for block, rows, state in self.batches():
             leverage[rows] = dots(state @ self.inverses[block], state)
-        return leverage
+        return leverage + (
+            terms.surface.weights.size / len(leverage) if terms and self.learned else 0
+        )
 
     def action_share(self) -> Array:
         """It counts as no less than can be told from zero: two standard errors."""

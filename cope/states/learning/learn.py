@@ -12,7 +12,7 @@ from cope.core.threads import one_thread
 from cope.core.transitions import Transitions
 from cope.logs.actions import action_functions
 from cope.states.learning.selection import Sample, select
-from cope.states.learning.surfaces import bumps
+from cope.states.learning.surfaces import with_surface
 from cope.states.learning.terms import Terms
 from cope.states.points import evenly, standardiser, state_points
 from cope.states.space import Space, fit_bases
@@ -31,8 +31,7 @@ def with_terms(transitions: Transitions) -> Transitions:
         sample, blank = _sample(transitions)
         most = min(MOST_TERMS, int(np.sqrt(transitions.rows / transitions.shape[2])))
         terms = select(sample, most) if standardiser(transitions).distinct else []
-        terms += bumps(sample, terms, blank.indices.shape[1], 2 * most, transitions.rows)
-    return replace(transitions, terms=replace(blank, terms=tuple(terms)))
+        return replace(transitions, terms=with_surface(sample, replace(blank, terms=tuple(terms))))
 
 
 def term_names(transitions: Transitions) -> list[str]:
@@ -81,7 +80,7 @@ def _sample(log: Transitions) -> tuple[Sample, Terms]:
     now, then = here[rows], there[rows]
     points = now.values[:, : len(names)].astype(np.float32)
     indices, index_names = _indices(
-        points, {"outcome score": outcomes[0], "action score": choices[0]}
+        points, {"fitted outcome": outcomes[0], "fitted action": choices[0]}
     )
     blank = Terms((), indices, index_names)
     outcomes = outcomes[outcomes.any(axis=1) | (np.arange(len(outcomes)) == 0)]

@@ -45,6 +45,11 @@ class Sample:
     def bands(self) -> list[slice]:
         return [slice(begin, end) for begin, end in pairwise(self.edges.tolist())]
 
+    def returns(self, residuals: Array) -> Array:
+        """From rows as `residuals_of` gives them, that of the reward plus the next value."""
+        ahead = residuals[len(self.outcomes)] if (self.continues == 1).any() else 0
+        return np.asarray(residuals[0] + DISCOUNT * ahead)
+
 
 def select(sample: Sample, most: int) -> list[Term]:
     """Each round proposes terms for each residual, and then chooses afresh among old and new."""

@@ -1,11 +1,12 @@
 """Terms as in MARS, with steps beside the hinges."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from cope.core.arrays import Array
+from cope.states.learning.network import bend
 
 _WORDS = {
     "linear": "{0}",
@@ -14,7 +15,6 @@ _WORDS = {
     "rise": "max({0} − {1:.3g}, 0)",
     "fall": "max({1:.3g} − {0}, 0)",
     "fold": "|{0} − {1:.3g}|",
-    "bump": "a smooth surface in {0}",
 }
 
 
@@ -31,8 +31,6 @@ class Factor:
         if self.kind == "linear":
             return np.asarray(x)
         x = self.knot - x if self.kind in ("below", "fall") else x - self.knot
-        if self.kind == "bump":
-            return np.asarray(np.exp(-x * x / 2))
         if self.kind == "fold":
             return np.asarray(np.abs(x))
         return np.asarray(x.clip(0) if self.kind in ("rise", "fall") else (x > 0).astype(x.dtype))
@@ -57,11 +55,28 @@ def values_of(terms: Sequence[Term], columns: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
+class Surface:
+    """The hidden units of a network whose inputs are terms."""
+
+    inputs: tuple[Term, ...] = ()
+    weights: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    """[unit, input]."""
+
+    def __call__(self, columns: Array) -> Array:
+        return bend(self.weights @ values_of(self.inputs, columns))
+
+
+@dataclass(frozen=True, eq=False)
 class Terms:
     terms: tuple[Term, ...]
     indices: Array
     """[index, column]: linear scores, which terms read as columns after the log's own."""
     index_names: tuple[str, ...]
+    surface: Surface = field(default_factory=Surface)
+
+    @property
+    def size(self) -> int:
+        return len(self.terms) + len(self.surface.weights)
 
     def columns(self, points: Array) -> Array:
         """[column, row], from standardised points [row, column]."""
@@ -70,21 +85,23 @@ class Terms:
 
     def __call__(self, points: Array) -> Array:
         """[row, term]."""
-        return values_of(self.terms, self.columns(points)).T
+        columns = self.columns(points)
+        return np.vstack([values_of(self.terms, columns), self.surface(columns)]).T
 
     def names(self, columns: Sequence[str], mean: Array, deviation: Array) -> list[str]:
         """Each term in the log's own headings and units."""
-        own = self.indices.shape[1]
+        headings, scores = [*columns, *self.index_names], (0, len(self.index_names))
+        mean, deviation = np.pad(mean, scores), np.pad(deviation, scores, constant_values=1)
 
         def name(factor: Factor) -> str:
-            if (place := factor.column) >= own:
-                heading, knot = self.index_names[place - own], factor.knot
-            else:
-                heading, knot = columns[place], mean[place] + deviation[place] * factor.knot
-            return _WORDS[factor.kind].format(heading, knot).replace("− -", "+ ")
+            knot = mean[factor.column] + deviation[factor.column] * factor.knot
+            words = _WORDS[factor.kind].format(headings[factor.column], knot)
+            return words.replace("− -", "+ ").replace(" − 0|", "|")
 
-        names = (" × ".join(map(name, term)) for term in self.terms)
-        return list(dict.fromkeys(own.replace(" × a smooth surface in", ",") for own in names))
+        names = [" × ".join(map(name, term)) for term in self.terms]
+        if inputs := sorted({factor.column for term in self.surface.inputs for factor in term}):
+            names.append("a smooth surface in " + ", ".join(headings[k] for k in inputs))
+        return list(dict.fromkeys(names))
 
 
 def unit_scaled(values: Array) -> Array:
