@@ -95,10 +95,7 @@ def representatives(group: Array, size: int) -> Array:
 def roundest(low: float, high: float) -> float:
     """A number strictly between these, with as few digits as possible."""
     for decimals in range(-15, 16):
-        if (
-            low
-            < (own := round(math.floor(low * 10.0**decimals + 1) / 10.0**decimals, decimals))
-            < high
-        ):
+        own = round(math.floor(low * 10.0**decimals + 1) / 10.0**decimals, decimals)
+        if low < own < high:
             return own + 0.0
     return (low + high) / 2

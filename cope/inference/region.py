@@ -22,7 +22,10 @@ def describe_region(transitions: Transitions, meant: Array) -> str:
         if gain < meant[inside].var() * inside.sum() / (5 if found else 50):
             break
         inside &= (columns[place] > knot) if is_above else ~(columns[place] > knot)
-        if names[place] in labels.features:
+        if names[place] in labels.features and not (columns[place] % 1 > 0).any():
+            nearest = (np.ceil if is_above else np.floor)(knot)
+            found.append(f"{names[place]!r} is at {'least' if is_above else 'most'} {nearest:.0f}")
+        elif names[place] in labels.features:
             found.append(f"{names[place]!r} is {'above' if is_above else 'below'} {knot:g}")
         else:
             found.append(names[place] if is_above else f"not {names[place]}")

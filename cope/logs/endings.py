@@ -259,7 +259,9 @@ class EndingReader:
             self.outcome,
             order.unsort(no_outcome),
             "expected a finite number, but found {}. An outcome may be blank where a 'truncated' "
-            "column marks the row as lost to follow-up.",
+            "column marks the row as lost to follow-up."
+            + " Where nothing happened, write 0 or No."
+            * bool(self.roles["event"]),
         )
 
     def _fold(self, closing: Array, terminated: Array, reward: Array) -> None:

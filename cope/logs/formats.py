@@ -79,13 +79,8 @@ def from_object(source: Any) -> pa.Table | None:
         return from_frame(source)
     if isinstance(source, Mapping):
         # D4RL keeps facts about the whole log beside its columns.
-        return pa.table(
-            {
-                str(n): _column(own)
-                for n, own in source.items()
-                if not str(n).startswith("metadata/")
-            }
-        )
+        columns = {str(n): own for n, own in source.items() if not str(n).startswith("metadata/")}
+        return pa.table({n: _column([c] if np.isscalar(c) else c) for n, c in columns.items()})
     source = (
         source.collect()
         if hasattr(source, "collect_schema") and hasattr(source, "collect")

@@ -74,8 +74,11 @@ def _only_grouped(text: pa.ChunkedArray, mark: str) -> bool:
 
 
 def _spelled_numbers(sheet: Sheet, heading: str, text: pa.ChunkedArray) -> Array:
-    """Numbers with decimal commas, grouped thousands or percent signs, and yes/no words."""
+    """Numbers with decimal commas, grouped thousands, percent or currency signs, and yes/no."""
     text = pc.replace_substring(pc.utf8_lower(text), "\N{MINUS SIGN}", "-")
+    signs = pc.struct_field(pc.extract_regex(text, r"(?P<sign>\p{Sc})"), "sign").drop_null()
+    if len(signs):  # A second currency stays, and is refused.
+        text = pc.replace_substring(text, signs[0].as_py(), "", max_replacements=1)
     percent = pc.ends_with(text, "%").fill_null(False).to_numpy()
     text = pc.replace_substring_regex(text, "^[\\s\xa0]+|[\\s\xa0\u202f]*%?$", "")
     text = pc.replace_substring_regex(text, "(\\d)[ \xa0\u202f'](\\d{3})", r"\1\2")

@@ -3,17 +3,21 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cope.logs import limits
-from cope.logs.numbers import plain
+from cope.logs.labels import factorise
+from cope.logs.numbers import is_blank, plain, try_numbers
 from cope.logs.sheet import Sheet, heading_key
 
 WORDS = {
     "trajectory": r"(^|_)id$|patient|subject|person|student|user|stay|episode|admission|seqn|mrn",
     "step": r"date|time|day|week|month|visit|recorded|period|session|^t\d?$",
+    "truncated": r"(^|_)lost|censor|drop_?(ped_?)?out|withdr[ae]w|ltfu",
     "action": r"action|treat|care|dose|drug|therapy|arm$|decision|intervention|^a$",
     "reward": r"reward|outcome|surviv|died|death|score|cost|result|^y$",
 }
@@ -40,9 +44,13 @@ def proposed_roles(sheet: Sheet, roles: Mapping[str, Sequence[str]]) -> str:
             found[role] = named if role == "trajectory" else named[:1]
             free = [h for h in free if h not in found[role]]
     # Failing a name: identifiers and steps come first, the outcome last, and actions are few.
-    for role, place in (("trajectory", 0), ("step", 0), ("reward", -1)):
+    for role in ("trajectory", "step"):
         if found.get(role) == [] and free:
-            found[role] = [free.pop(place)]
+            found[role] = [free.pop(0)]
+    if found.get("reward") == [] and free:
+        names = [*roles["trajectory"], *found.get("trajectory", [])]
+        events = [h for h in free if _is_event(replace(sheet, table=table), h, names)]
+        found["event" if events else "reward"] = [free.pop(free.index((events or free)[-1]))]
     if found.get("action") == [] and free:
         found["action"] = [free.pop(free.index(min(reversed(free), key=distinct.__getitem__)))]
     if not roles["state"]:
@@ -55,6 +63,15 @@ def proposed_roles(sheet: Sheet, roles: Mapping[str, Sequence[str]]) -> str:
         word for role, own in guess.items() for word in ("--column", f"{role}={','.join(own)}")
     ]
     return shlex.join(["cope", "evaluate", sheet.name, "--policy", "POLICY.csv", *flags])
+
+
+def _is_event(sheet: Sheet, heading: str, trajectory: Sequence[str]) -> bool:
+    """Whether a column says yes or no, and yes only where a trajectory stops, unlike most rows."""
+    values, is_last = try_numbers(sheet, heading), np.zeros(sheet.table.num_rows, bool)
+    keys = [0 * is_last, *(factorise(sheet, name)[0] for name in trajectory)]
+    is_last[-1 - np.unique(np.array(keys)[:, ::-1], axis=1, return_index=True)[1]] = True
+    is_flag = np.isin(values[~is_blank(sheet.table[heading])], (0, 1)).all()
+    return bool(is_flag and is_last[values == 1].all() and not is_last.all())
 
 
 def _is_free_text(column: pa.ChunkedArray, distinct: int) -> bool:

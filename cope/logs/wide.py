@@ -6,20 +6,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import bdtrc, chdtrc, chdtri
 
-from cope.core.arrays import Array, divide, renumber
+from cope.core.arrays import Array, divide, renumber, sum_by
 from cope.core.conventions import ALARM, HINT, SURELY_SEEN
 from cope.core.transitions import BLANK, UNKNOWN, Label, Transitions
 from cope.logs import limits
 from cope.logs.actions import shares_strength
 from cope.logs.few_values import MOST_STATES
 from cope.logs.grouping import by_row
-from cope.logs.labels import vocabulary
+from cope.logs.labels import loose_key, vocabulary
 
 FEW_LABELS = 8
 """Beside numbers, so many joint labels can each have slopes of their own."""
 
 Column = tuple[Array, tuple[Label, ...]]
 """Each joint state's place among a column's labels, and those."""
+Sign = tuple[Array, Array]
+"""Each joint state's total of something centred that it may sway, and that of its square."""
 
 
 def as_columns(transitions: Transitions, *, always: bool = False) -> Transitions:
@@ -82,6 +84,22 @@ def _is_thin(transitions: Transitions) -> bool:
     return (is_thin and not is_small) or (transitions.draws is not None and states > MOST_STATES)
 
 
+def nearly_numbers(transitions: Transitions) -> dict[str, list[Label]]:
+    """Thin label columns that a few values keep from being numbers, with those values."""
+    labels = transitions.labels
+    columns = {name: set(own) for name, own in labels.levels.items()}
+    if labels.state_columns and _is_thin(transitions):
+        columns |= zip(
+            labels.state_columns, map(set, zip(*labels.states, strict=True)), strict=True
+        )
+    found = {}
+    for name, levels in columns.items():
+        words = {own for own in levels - {BLANK} if isinstance(loose_key(own), str)}
+        if words and len(levels - words) > max(FEW_LABELS, 3 * len(words)):
+            found[name] = sorted(words, key=str)
+    return found
+
+
 def is_wide(transitions: Transitions) -> bool:
     """Whether a kernel over all of its columns would see none of them sharply."""
     labels = transitions.labels
@@ -98,27 +116,28 @@ def _numbers(levels: Sequence[Label]) -> Array:
     return np.array([np.nan if level == BLANK else level for level in levels], float)
 
 
-def _signs(transitions: Transitions) -> list[tuple[Array, float]]:
-    """Each state's total, and a row's variance: of the reward, the action, the ending, and the
-    next state's mean reward."""
-    log, count = transitions, transitions.count
-    going = (log.next_state != UNKNOWN) & ~log.terminated
+def _signs(transitions: Transitions) -> list[Sign]:
+    """Of the reward, the action, the ending, and the next state's mean reward."""
+    log, count, found = transitions, transitions.count, []
+    going = (log.next_state != UNKNOWN) & ~log.terminated & (log.next_state != log.state)
     reward = log.reward - log.mean_reward
-    ahead = going * divide(np.bincount(log.state, count * reward, log.shape[0]), log.visits).take(
-        log.next_state
+    means = divide(np.bincount(log.state, count * reward, log.shape[0]), log.visits)
+    # Rows that lead to one state share the noise of its mean, which so never averages out.
+    shared = (
+        count * going * (count @ (reward - means[log.state]) ** 2 + log.scatter.sum()) / log.rows
     )
-    found = []
-    series = reward, log.action, log.terminated, ahead * (log.next_state != log.state)
-    for values, scatter in zip(series, (log.scatter.sum(), 0, 0, 0), strict=True):
+    series = reward, log.action, log.terminated, going * means[log.next_state]
+    for values, scatter in zip(series, (log.scatter, 0, 0, shared), strict=True):
         centred = values - count @ values / log.rows
-        if variance := float(count @ centred**2 + scatter) / log.rows:
-            found.append((np.bincount(log.state, count * centred, log.shape[0]), variance))
+        if (squares := count * centred**2 + scatter).any():
+            totals, squares = (
+                sum_by(log.state, v, log.shape[0]) for v in (count * centred, squares)
+            )
+            found.append((totals, squares))
     return found
 
 
-def _is_number(
-    transitions: Transitions, column: Column, signs: Sequence[tuple[Array, float]]
-) -> bool:
+def _is_number(transitions: Transitions, column: Column, signs: Sequence[Sign]) -> bool:
     """Whole numbers are codes if too many lie off the line between their neighbours."""
     code, levels = column
     if len(own := set(levels) - {BLANK}) < 3 or any(isinstance(level, str) for level in own):
@@ -127,18 +146,22 @@ def _is_number(
     seen = (rows > 0) & ~np.isnan(_numbers(levels))
     if seen.sum() < 3:
         return False
-    noise = np.convolve(1 / rows[seen], [1, 4, 1], "valid")
-    for totals, variance in signs:
-        bends = np.diff(np.bincount(code, totals)[seen] / rows[seen], 2) ** 2 / noise
+    for sign in signs:
+        mean, square = (np.bincount(code, totals)[seen] / rows[seen] for totals in sign)
+        variance = np.maximum(square - mean**2, sign[1].sum() / transitions.rows)
+        bends = np.diff(mean, 2) ** 2 / np.convolve(variance / rows[seen], [1, 4, 1], "valid")
         # Neighbouring bends share values, so a run of them is worth about half as many.
-        odd = np.count_nonzero(bends > variance * chdtri(1, HINT))
+        odd = np.count_nonzero(bends > chdtri(1, HINT))
         if odd and bdtrc((odd - 1) // 2, (len(bends) + 1) // 2, HINT) < ALARM:
             return False
     return True
 
 
 def _adds_up(transitions: Transitions, columns: Sequence[Column], numeric: Sequence[bool]) -> bool:
-    """Whether a log of labels alone gains by it. If most states repeat, they can say no."""
+    """Whether a log of labels alone gains by it. If most states repeat, they can say no.
+
+    Products of numbers are learned later, so with those a table must also earn Akaike's price.
+    """
     log, visits = transitions, transitions.visits
     size = sum(1 if own else len(c[1]) for c, own in zip(columns, numeric, strict=True))
     if size > limits.COLUMNS or _moves_surely(log):
@@ -148,11 +171,12 @@ def _adds_up(transitions: Transitions, columns: Sequence[Column], numeric: Seque
     if np.count_nonzero(visits == 1) > log.rows / 4 or log.draws is not None:
         return True
     freedom = np.count_nonzero(visits) - 1 - sum(len(levels) - 1 for _, levels in columns)
-    for totals, variance in _signs(log) if freedom > 0 else ():
+    for totals, squares in _signs(log) if freedom > 0 else ():
         left = divide(totals, visits)
         for code, _ in list(columns) * 8:  # Backfitting.
             left = left - divide(np.bincount(code, visits * left), np.bincount(code, visits))[code]
-        if chdtrc(freedom, visits @ left**2 / variance) < ALARM:
+        misfit = visits @ left**2 / squares.sum() * log.rows
+        if chdtrc(freedom, misfit) < ALARM and not (any(numeric) and misfit < 2 * freedom):
             return False
     return bool(freedom > 0) or shares_strength(log.labels)
 

@@ -46,7 +46,10 @@ def read_rules(
     cells = {column: _conditions(sheet, own, known[column]) for column, own in read.items()}
     is_exact = all(isinstance(c, Label) for _, own in cells.values() for c in own)
     for column, (codes, conditions) in cells.items():
-        if not is_exact or column in (STEP, CONFOUNDER):
+        # A table of labels may list states that the log lacks. Bands such as 18-64 are not those.
+        is_text = all(np.isnan(as_number(own)) for own in conditions)
+        is_banded = is_text and not np.isnan([*map(as_number, known[column])]).any()
+        if not is_exact or is_banded or column in (STEP, CONFOUNDER):
             _refuse_unknown(sheet, read[column], column, codes, conditions, known[column])
     sizes = [len(conditions) for _, conditions in cells.values()]
     rule, count = join([0 * action, *(codes for codes, _ in cells.values())], [1, *sizes])

@@ -24,10 +24,11 @@ from cope.core.stages import (
 )
 from cope.core.threads import one_thread
 from cope.core.transitions import Label, Transitions
-from cope.errors import InputError
+from cope.errors import InputError, listing
 from cope.estimators.history.search import HistorySearch
 from cope.estimators.history.trial import Planned
 from cope.logs.load import Log
+from cope.logs.wide import nearly_numbers
 from cope.policies.adapted import adapted
 from cope.policies.by_step import resolve_target
 from cope.policies.labelled import uneven_targets
@@ -127,7 +128,16 @@ class Analysis:
             Concern("subgroup_left_out", f"The subgroup {name!r} has no value. {reason}")
             for name, reason in self.left_out.items()
         )
-        return (*self._cut_short(), *left_out)
+        not_numbers = (
+            Concern(
+                "read_as_labels",
+                f"The column {heading!r} is read as labels, with no order, because of "
+                f"{listing(words)}. If it holds numbers, replace such text with a number or a "
+                "blank, and the interval will be narrower.",
+            )
+            for heading, words in nearly_numbers(self.log.transitions).items()
+        )
+        return (*self._cut_short(), *not_numbers, *left_out)
 
     def _cut_short(self) -> tuple[Concern, ...]:
         recorded, horizon = self.log.transitions, self.criterion.horizon

@@ -163,7 +163,7 @@ def _memory(analysis: Analysis) -> Assumption:
     text = f"{state} holds all of the past that matters for what happens next."
     text += " Added numbers are taken to act linearly." * analysis.plan.has_terms
     if not _has_steps(analysis):
-        finding = "The log has no steps in order to check it on."
+        finding = "No row is known to follow another, so there is no past to check."
     elif analysis.search.kinds is not None:
         finding = "You named the history, so no other was looked for."
     elif analysis.plan.delayed_effect:

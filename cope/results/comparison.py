@@ -146,6 +146,8 @@ class Comparison:
             withheld.append(Concern("no_interval", text))
         # Policies that agree on all of the log still differ by the solvers' tolerances.
         rounding = max(1e-9 * abs(first.value), 1e-4 * min(first.std_error, second.std_error))
+        if _is_usual_care(first) and _is_usual_care(second) and not np.isnan(lower):
+            value = lower = upper = 0.0
         verdict = "cannot tell"
         if not withheld and (lower > rounding or upper < -rounding):
             verdict = "better" if (lower > 0) != self.analysis.lower_is_better else "worse"
@@ -284,6 +286,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(map(repr, self.results))}>"
+
+
+def _is_usual_care(result: Result) -> bool:
+    usual = getattr(result.fit.ratio, "usual", None)
+    return result.estimator == LOGGED.name or (usual is not None and bool((usual == 1).all()))
 
 
 def _errors(result: Result) -> tuple[Errors, ...]:

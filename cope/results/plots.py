@@ -75,12 +75,13 @@ def plot_bounds(
     title: str, bands: Mapping[str, "xr.Dataset"], *, marks_zero: bool = False
 ) -> Figure:
     """Sensitivity bounds against Γ."""
-    figure, ((axes,),) = panels(1, 1, width=4.4, height=3.2)
+    figure, ((axes,),) = panels(1, 1, width=4.4, height=3 + 0.2 * len(bands))
     areas = [
         axes.fill_between(band.odds, band.lower, band.upper, color=colour, alpha=0.3)
         for band, colour in zip(bands.values(), cycle(COLOURS))
     ]
-    axes.legend(areas, [literal(name) for name in bands], frameon=False, fontsize="small")
+    names = [literal(name) for name in bands]
+    figure.legend(areas, names, loc="outside lower center", frameon=False, fontsize="small")
     axes.set(title=title, xlabel="Γ, the strength of hidden confounding")
     if marks_zero:
         axes.axhline(0, color="k", linewidth=1)

@@ -16,7 +16,7 @@ from cope.results.bounds import EXPLANATION, tipping_sentence
 from cope.results.comparison import Comparison
 from cope.results.pages import render
 from cope.results.plots import plot_bounds, plot_by_step, plot_weights
-from cope.results.wording import MOST_PAIRS, leading_differences
+from cope.results.wording import MOST_PAIRS, MOST_SENTENCES, leading_differences
 
 
 def write_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
@@ -41,7 +41,7 @@ def _sensitivity(comparison: Comparison) -> dict[str, Any] | None:
     is_weighted = transitions.propensity is not None or transitions.sample_weight is not None
     if transitions.is_confounded or transitions.lasting or is_weighted:
         return None
-    leading = leading_differences(comparison)
+    leading = leading_differences(comparison, MOST_SENTENCES)
     pairs = [(d.policy, d.against) for d in leading if d.against in comparison.results]
     gaps = {pair: comparison.sensitivity(*pair) for pair in pairs[:MOST_PAIRS]}
     curves = {name: comparison.sensitivity(name) for name in comparison.results}

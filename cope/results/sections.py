@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cope.inference.interval import half_width
 from cope.results import wording
 from cope.results.census import count
 from cope.results.conduct import where_chosen
@@ -167,6 +168,11 @@ def uncertainty(result: "Result") -> Table:
         ("standard error", number(result.std_error, precision), "sampling; more rows shrink it"),
         ("bias bound", number(result.bias_bound, precision), "confounding that no weights remove"),
     ]
+    plain = 2 * half_width(result.std_error, result.bias_bound, result.level) + result.unlogged
+    if (rest := result.upper - result.lower - plain) > precision / 2:
+        rows.append(
+            ("small counts", number(rest, precision), "more width, for what is seldom seen")
+        )
     if result.unlogged > 0:
         ends = (-interval.unlogged_below, interval.unlogged_above)
         moved = " to ".join(number(end, precision, "+") for end in ends)
@@ -226,4 +232,8 @@ def columns(result: "Result") -> Table:
         (role, ", ".join(wording.first_few(own, 100 if role in ("state", "proxy") else 4)))
         for role, own in headings.items()
     ]
+    labels = result.analysis.log.transitions.labels
+    numbers = [h for h in labels.features if h not in (*labels.levels, *labels.predictions)]
+    if 0 < len(numbers) < len(labels.state_headings) - len(labels.predictions):
+        rows.append(("read as numbers", ", ".join(wording.first_few(numbers, 100))))
     return Table("columns", "Columns", (), rows)

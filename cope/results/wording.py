@@ -32,8 +32,9 @@ REASONS = {
     "no_interval": "this estimator has no interval",
 }
 """For each kind of warning that withholds a verdict."""
-MOST_PAIRS = 6
-"""Of more differences than this, only those with the best policy are shown."""
+MOST_PAIRS, MOST_SENTENCES = 6, 3
+"""Of more differences than this, a table or a text has only those with the best policy."""
+UNCONFOUNDED = "Assuming no confounding beyond the state"
 
 
 class Spanned(Protocol):
@@ -112,7 +113,7 @@ def headline(result: "Result") -> str:
 
 def opening(analysis: Analysis, sentence: str) -> str:
     """The first line, which says so if confounding was assumed away."""
-    return sentence if analysis.is_adjusted else f"Assuming no confounding: {sentence}"
+    return sentence if analysis.is_adjusted else f"{UNCONFOUNDED}: {sentence}"
 
 
 def meaning(analysis: Analysis) -> str:
@@ -133,7 +134,11 @@ def scope(analysis: Analysis) -> str:
     """The size of the log, and what was made of it."""
     log, census = analysis.log.transitions, count(analysis)
     size = _counted(census.rows, "row")
-    if census.trajectories:
+    if analysis.log.idle_rows:
+        size = _counted(census.rows, "usable row")
+    if census.trajectories > census.rows:
+        size += f" of {analysis.log.size:,}"
+    elif census.trajectories:
         size += " in " + _counted(census.trajectories, "trajectory", "trajectories")
     ending = "other ending" if log.labels.is_event else "ending"
     stops = [
@@ -162,9 +167,9 @@ def added_history(analysis: Analysis) -> str:
     return ", and the ".join(name for _, name in history.added) if history else ""
 
 
-def leading_differences(comparison: "Comparison") -> list["Difference"]:
+def leading_differences(comparison: "Comparison", most: int = MOST_PAIRS) -> list["Difference"]:
     """All of a few, or else the best policy against each other, the nearest first."""
-    if math.comb(len(comparison.names), 2) <= MOST_PAIRS:
+    if math.comb(len(comparison.names), 2) <= most:
         return comparison.differences
     ranked = sorted(comparison.every, key=lambda own: own.value)
     ranked = ranked if comparison.analysis.lower_is_better else ranked[::-1]
@@ -174,7 +179,7 @@ def leading_differences(comparison: "Comparison") -> list["Difference"]:
 
 def verdicts(comparison: "Comparison", *, opens: bool = True) -> list[str]:
     """If they are to open a summary, the first says what the values are."""
-    if not (leading := leading_differences(comparison)):
+    if not (leading := leading_differences(comparison, MOST_SENTENCES)):
         return [headline(comparison.every[0])] * opens
     first, *others = leading
     sentence = _verdict(comparison, first, opens=opens)
@@ -187,6 +192,7 @@ def _verdict(comparison: "Comparison", difference: "Difference", *, opens: bool 
     if difference.against not in comparison.results:
         other = "the logged policy"
     other += f" in the {meaning(comparison.analysis)}" * opens
+    other += " (lower is better)" * (opens and comparison.analysis.lower_is_better)
     gap = figure(difference, comparison.analysis.confidence.level, "+")
     if np.isnan(difference.lower):
         return f"{one} minus {other} is {gap}. This estimator gives no verdicts."
@@ -195,6 +201,8 @@ def _verdict(comparison: "Comparison", difference: "Difference", *, opens: bool 
             f"Cannot tell {one} from {other}, because {difference.reason}, so the difference of "
             f"{gap} is not to be trusted."
         )
+    if difference.lower == difference.upper == 0:
+        return f"On this log, {one} is the same as {other}."
     if difference.verdict == "cannot tell":
         return f"Cannot tell {one} from {other}. The difference is {gap}."
     assuming = f", assuming {difference.assuming}" * bool(difference.assuming and not opens)

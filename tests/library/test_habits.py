@@ -128,4 +128,6 @@ def test_a_model_remembers_its_proxies_headings():
 
 def test_a_policy_may_be_called_logged():
     both = cope.compare(LOG, {"logged": lambda s: "wait", "rule": TABLE}, ends="terminal")
-    assert str(both).startswith("Assuming no confounding: 'rule' is better than 'logged'")
+    assert str(both).startswith(
+        "Assuming no confounding beyond the state: 'rule' is better than 'logged'"
+    )

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import least_squares
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -10,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cope
+from cope.states.learning.network import Network
 from cope.states.learning.proposals import Proposer
 from tests.problems import ALWAYS, NEVER, figures_of, is_near, one_step, panel
 
@@ -38,10 +40,15 @@ def gain(log, **options):
         (np.abs(X[:, 5] * X[:, 6]), "state_5"),
         (2.0 * (X[:, :3] > -0.3).all(axis=1), "state_2"),
         (1.5 * np.sin(2 * X[:, 9]), "state_9"),
-        (np.abs(X[:, :6].sum(axis=1) - 1) / 2, "score"),
+        (np.abs(X[:, :6].sum(axis=1) - 1) / 2, "fitted"),
         (1.5 * np.cos(2 * np.hypot(X[:, 0], X[:, 8])), "state_8"),
+        (2.0 * ((X[:, :4] > 0.3).sum(axis=1) >= 2), "a smooth surface"),
+        (
+            np.tanh(X[:, :5] @ [1, -1, 1, 0, 1]) * np.tanh(X[:, :5] @ [1, 1, 0, 1, -1]) * 2,
+            "surface",
+        ),
     ],
-    ids=["product", "step", "xor", "folds", "box", "wave", "index", "rings"],
+    ids=["product", "step", "xor", "folds", "box", "wave", "index", "rings", "count", "ridges"],
 )
 def test_a_nonlinear_confounder_is_found(risk, named):
     difference, result = gain(confounded(X, risk))
@@ -287,3 +294,87 @@ def test_drop_out_loses_none_of_a_threshold_rules_mass():
         for more in (0, 100)
     )
     assert raised.value - plain.value == pytest.approx(400, abs=0.01)
+
+
+def test_a_network_reaches_the_least_squares_of_a_general_solver():
+    inputs, outcome = np.vstack([np.ones(300), X[:300, :2].T]), np.abs(X[:300, :2] @ [2, -1])
+    fitted = Network(inputs, inputs, outcome, RNG.standard_normal((2, 3))).fitted()
+
+    def errors(numbers):
+        units = np.hypot(numbers[:6].reshape(2, 3) @ inputs, 1)
+        return np.append(outcome - numbers[6:] @ np.vstack([units, inputs]), numbers)
+
+    best = least_squares(errors, np.append(fitted.weights, np.ones(5)))
+    assert fitted.loss == pytest.approx(2 * best.cost, rel=1e-3)
+    assert fitted.residual.std() < outcome.std() / 10
+
+
+def strokes(patients):
+    """Whole-number age and blood pressure. The drug takes 0.02 off each visit's risk."""
+    rng, visits = np.random.default_rng(1), []
+    age, pressure = rng.integers(40, 90, patients), rng.normal(140, 15, patients)
+    present = np.ones(patients, bool)
+    for step in range(5):
+        risk = 0.02 + expit(-3 + (pressure.round() - 140) / 25 + (age - 65) / 25)
+        action = 1 * (rng.random(patients) < expit((pressure - 145) / 15))
+        event = rng.random(patients) < risk - 0.02 * action
+        visit = {"trajectory": np.arange(patients), "step": step, "action": action, "event": event}
+        visit |= {"state_age": age, "state_pressure": pressure.round().astype(int)}
+        visits.append(pd.DataFrame(visit)[present])
+        present &= ~event
+        pressure = 140 + 0.7 * (pressure - 140) + rng.normal(0, 9, patients)
+    return pd.concat(visits)
+
+
+@pytest.mark.parametrize("patients", [2_000, 8_000, 20_000])
+def test_whole_numbers_stay_numbers_as_the_log_grows(patients):
+    log = strokes(patients)
+    difference, result = gain(log)
+    told = gain(log, numeric=["state_age", "state_pressure"])[0]
+    assert result.analysis.log.transitions.labels.whole == ("state_age", "state_pressure")
+    assert (difference.lower, difference.upper) == pytest.approx((told.lower, told.upper), abs=1e-3)
+
+
+def test_text_that_turns_numbers_into_labels_is_named():
+    log = strokes(500)
+    assert not any("read as labels" in text for text in gain(log)[1].warnings)
+    coded = log.assign(state_age=log.state_age.astype(str).replace("89", ">88"))
+    assert any("'state_age'" in text and "'>88'" in text for text in gain(coded)[1].warnings)
+
+
+def test_bands_that_are_no_ranges_are_named():
+    with pytest.raises(cope.InputError, match=r"a range such as.*'18-64'"):
+        cope.evaluate(strokes(300), {"state_age": ["18-64", "65+"], "action": [0, 1]})
+
+
+def test_a_lone_value_is_a_column_of_one_row():
+    log = strokes(300).assign(action=lambda own: own.action.map({0: "No", 1: "Yes"}))
+    lone, listed = (cope.evaluate(log, {"action": own}).value for own in ("Yes", ["Yes"]))
+    assert lone == listed
+
+
+def test_usual_care_is_the_logged_policy():
+    both = cope.compare(strokes(1_000), {"usual": {"action": ["logged"]}, "never": NEVER})
+    found = both.difference("usual", "logged")
+    assert (found.value, found.lower, found.upper) == (0, 0, 0)
+    assert "'usual' is the same as the logged policy" in str(both)
+
+
+@pytest.mark.parametrize("style", ["${:,.2f}", "{:.2f} €"])
+def test_money_is_read_as_a_number(style):
+    log = confounded(X[:, :2], X[:, 0])
+    log = log.assign(state_0=(log.state_0 * 3_000).round(2), reward=log.reward.round(2))
+    money = log.assign(state_0=log.state_0.map(style.format), reward=log.reward.map(style.format))
+    assert gain(money)[0].value == pytest.approx(gain(log)[0].value)
+    money.loc[5, "reward"] = "£3.00"
+    with pytest.raises(cope.InputError, match="£3"):
+        gain(money)
+
+
+def test_an_event_and_a_loss_are_not_proposed_as_state_or_reward():
+    log = strokes(300).rename(columns={"event": "Stroke", "state_age": "Age"})
+    log = log.rename(columns={"state_pressure": "SBP"}).assign(Lost=lambda own: own.SBP > 175)
+    with pytest.raises(cope.InputError) as error:
+        gain(log)
+    for role in ("'event': ['Stroke']", "'truncated': ['Lost']", "'state': ['Age', 'SBP']"):
+        assert role in str(error.value)

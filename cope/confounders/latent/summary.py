@@ -24,7 +24,7 @@ def findings(model: "LatentModel") -> list[str]:
             else f"lasts about {steps:.0f} steps"
         )
         found.append(
-            f"Class {u} has {share:.0%} of the rows and {lasts}. It takes "
+            f"Class {u} has {share:.0%} of the rows and {lasts}. It takes the action "
             f"{model.actions[action]!r} {taken[u, action]:.0%} of the time, against "
             f"{usual[action]:.0%} in all rows, and adds {effect:+.2g} to the outcome."
         )
@@ -40,8 +40,8 @@ def summarise_model(model: "LatentModel") -> str:
     width = max(len(name) for name, _ in rows)
     plural = "class" if model.classes == 1 else "classes"
     lines = [
-        f"The confounder has {model.classes} {plural}, fitted from {len(model.proxies)} proxies "
-        f"on {model.rows:,.0f} rows.",
+        f"The confounder has {model.classes} {plural}, fitted from {len(model.proxies)} "
+        f"prox{'y' if len(model.proxies) == 1 else 'ies'} on {model.rows:,.0f} rows.",
         "",
         " " * width + "".join(f"{f'class {u}':>10}" for u in range(model.classes)),
         *(f"{name:<{width}}" + "".join(f"{share:>10.1%}" for share in row) for name, row in rows),
