@@ -92,7 +92,9 @@ def _compared(
 ) -> tuple[Array, Array, dict[int, Array]]:
     """Each site's place among the column's distinct values; each label's place there; and for the
     other conditions, by their codes, the values for which they hold."""
-    if column.dtype.kind in "if":
+    if column.dtype.kind in "if" and not any(isinstance(own, Label) for own in conditions):
+        numbers, values, exact = column, np.arange(len(column)), np.full(len(conditions), UNKNOWN)
+    elif column.dtype.kind in "if":
         numbers, values = np.unique(column, return_inverse=True)
         wanted = np.array(
             [np.nan if own == BLANK else as_number(own, np.inf) for own in conditions]
