@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri
 
 from cope.confounders.lasting.choice import Chosen
 from cope.confounders.prior import choices
 from cope.core.arrays import Array, normalise
-from cope.core.conventions import ALARM, FEW_ROWS
+from cope.core.conventions import ALARM
 from cope.core.endings import LOST
 from cope.core.memory import remembered
 from cope.core.pooling import clusters
@@ -129,20 +129,14 @@ def _joint(log: Transitions, is_held: bool) -> Transitions:
     return in_classes(log, _held(switching, _shares(log)) if is_held else switching)
 
 
+@remembered
 def _drifts(log: Transitions) -> bool:
-    """Whether the classes' shares surely change from the first rows to the last."""
-    firsts = log.ordered.openings(log.terminated)
-    change = log.posterior[np.append(firsts[1:], len(log.count)) - 1] - log.posterior[firsts]
-    # The posterior blurs switches, so their number comes from the model.
-    switches = (
-        len(log.count) * log.posterior.mean(axis=0) * (1 - _switching(log.lasting).diagonal())
-    )
-    noise = np.sqrt(
-        np.maximum(np.square(change).sum(axis=0), np.minimum(2 * switches, len(firsts) / 2)) + 1
-    )
-    return len(firsts) >= FEW_ROWS and bool(
-        (np.abs(change.sum(axis=0)) > -ndtri(ALARM / 2) * noise).any()
-    )
+    """Whether a chain that keeps the classes' shares is rejected, by the likelihood ratio."""
+    fit = log.lasting.fit
+    shares = fit.posterior().mean(axis=1)
+    held = fit.with_chain(shares, _held(_switching(log.lasting), shares))
+    gain = fit.smoothed().log_likelihood.sum() - held.log_likelihood
+    return bool(2 * gain > chdtri(len(shares) - 1, ALARM))
 
 
 def _held(switching: Array, shares: Array) -> Array:

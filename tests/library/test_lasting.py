@@ -63,6 +63,23 @@ def test_the_influence_is_what_leaving_trajectories_out_does(options):
         assert whole.value - rest.value == pytest.approx(terms[dropped].sum(), rel=0.15)
 
 
+@pytest.mark.parametrize(("number", "seed"), [(31, 248), (31, 249), (19, 153)])
+def test_a_few_doubtful_switches_are_no_drift(number, seed):
+    problem = cope.environment("frailty", problem=number, classes=3, proxies=0, persistence=1)
+    found = cope.evaluate(problem.log(2_000, 10, seed), problem.target, **AVERAGE)
+    assert found.value == pytest.approx(problem.value(), abs=0.05)
+
+
+def test_an_average_follows_classes_that_surely_drift():
+    """All start well, and a tenth switch at each step. In the long run half are frail."""
+    rng = np.random.default_rng(1)
+    hidden = (rng.random(SHAPE) < 0.1 * (np.arange(SHAPE[1]) > 0)).cumsum(axis=1) % 2
+    signs = {f"proxy_{k}": hidden ^ (rng.random(SHAPE) < 0.15) for k in range(3)}
+    action = 1 * (rng.random(SHAPE) < 0.25 + 0.5 * hidden)
+    log = panel(state=LABEL, action=action, reward=0.2 * action - hidden + NOISE / 2, **signs)
+    assert is_near(cope.evaluate(log, NEVER, **AVERAGE, history="none"), -0.5, 0.1)
+
+
 def test_a_held_chain_keeps_the_shares():
     shares, switching = RNG.dirichlet([5] * 4), 0.99 * np.eye(4) + RNG.dirichlet([3] * 4, 4) / 100
     assert shares @ _held(switching, shares) == pytest.approx(shares)

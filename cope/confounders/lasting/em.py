@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from cope.confounders.lasting.evidence import Evidence
 from cope.confounders.lasting.passes import Smoothed
-from cope.core.arrays import Array
+from cope.core.arrays import TINY, Array
 from cope.core.progress import counted
 
 MOST_CLASSES, RESTARTS = 6, 3
@@ -46,6 +46,13 @@ class Fit:
         *by_class, noise = self.evidence.parts(self.theta)
         by_class[1] = by_class[1][:, order]
         return replace(self, theta=np.append(np.hstack(by_class)[order], noise))
+
+    def with_chain(self, start: Array, switching: Array) -> "Fit":
+        """The same signs of each class, under another P(u₀) and P(u' | u)."""
+        parts = self.evidence.parts(theta := self.theta.copy())
+        parts[0][:, 0], parts[1][:] = np.log(start.clip(TINY)), np.log(switching.clip(TINY))
+        likelihood = self.evidence.expect(theta)[0].log_likelihood.sum()
+        return Fit(self.evidence, theta, float(likelihood))
 
     def influence(self, by_row: Array, by_switch: Array) -> Array:
         """Each row's effect on an estimate through the parameters: its score times H⁻¹ g.
