@@ -298,7 +298,7 @@ def test_drop_out_loses_none_of_a_threshold_rules_mass():
 
 def test_a_network_reaches_the_least_squares_of_a_general_solver():
     inputs, outcome = np.vstack([np.ones(300), X[:300, :2].T]), np.abs(X[:300, :2] @ [2, -1])
-    fitted = Network(inputs, inputs, outcome, RNG.standard_normal((2, 3))).fitted()
+    fitted = Network(inputs, inputs, outcome, X[:2, :3]).improved(50)
 
     def errors(numbers):
         units = np.hypot(numbers[:6].reshape(2, 3) @ inputs, 1)

@@ -7,7 +7,8 @@ import numpy as np
 
 from cope.core.arrays import Array
 
-TRIALS = 45
+CURVATURE_ROWS = 16
+"""For each parameter."""
 
 
 def bend(x: Array) -> Array:
@@ -26,6 +27,7 @@ class Network:
     fixed: Array
     outcome: Array
     weights: Array
+    damping: float = 10.0
 
     @cached_property
     def _features(self) -> Array:
@@ -46,26 +48,25 @@ class Network:
         parts = self.residual, self._coefficients, self.weights
         return sum(float(np.vdot(part, part)) for part in parts)
 
-    def fitted(self) -> "Network":
+    def improved(self, trials: int) -> "Network":
         """The coefficients are solved for at each trial, so only the weights are damped."""
-        best, damping, count = self, 10.0, self.weights.size
-        information, score = best._normal_equations()
-        for _ in range(TRIALS):
+        best, damping, count = self, self.damping, self.weights.size
+        for _ in range(trials):
+            information, score = best._normal_equations
             damped = information + np.diag(damping * (np.arange(len(score)) < count))
             step = np.linalg.solve(damped, score)[:count].astype(self.weights.dtype)
-            weights = best.weights + step.reshape(self.weights.shape)
-            trial = replace(self, weights=weights)
-            if trial.loss < best.loss:
-                best, damping = trial, damping / 3
-                information, score = best._normal_equations()
-            else:
-                damping *= 4
-        return best
+            trial = replace(self, weights=best.weights + step.reshape(self.weights.shape))
+            best, damping = (trial, damping / 3) if trial.loss < best.loss else (best, damping * 4)
+        return replace(best, damping=damping)
 
+    @cached_property
     def _normal_equations(self) -> tuple[Array, Array]:
-        units = len(self.weights)
-        slopes = self._coefficients[:units, None] * (self.weights @ self.inputs)
-        by_weight = (slopes / self._features[:units])[:, None] * self.inputs
-        jacobian = np.vstack([by_weight.reshape(self.weights.size, -1), self._features])
-        score = jacobian @ self.residual - np.append(self.weights, self._coefficients)
-        return jacobian @ jacobian.T + np.eye(len(jacobian)), score
+        """The curvature only steers, so some of the rows serve for it."""
+        units, features = len(self.weights), self._features
+        slopes = self._coefficients[:units, None] * (self.weights @ self.inputs) / features[:units]
+        score = np.append((slopes * self.residual) @ self.inputs.T, features @ self.residual)
+        stride = max(1, len(self.outcome) // (CURVATURE_ROWS * len(score)))
+        by_weight = slopes[:, None, ::stride] * self.inputs[:, ::stride].copy()
+        jacobian = np.vstack([by_weight.reshape(self.weights.size, -1), features[:, ::stride]])
+        information = stride * (jacobian @ jacobian.T) + np.eye(len(score))
+        return information, score - np.append(self.weights, self._coefficients)

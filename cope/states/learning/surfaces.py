@@ -4,6 +4,7 @@ Such a surface is made of many products that are each too small to choose, but a
 So its units are fitted all together.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +13,13 @@ from scipy.special import chdtri
 from cope.core.arrays import Array
 from cope.core.conventions import HINT
 from cope.states.learning.network import Network
-from cope.states.learning.selection import Sample, residuals_of
-from cope.states.learning.terms import Factor, Surface, Term, Terms, unit_scaled, values_of
+from cope.states.learning.selection import FLOOR, Sample, residuals_of
+from cope.states.learning.terms import Factor, Surface, Term, Terms, values_of
 
 MOST_COLUMNS, MOST_UNITS, ROWS_PER_WEIGHT = 10, 32, 20
-LINK_UNITS = 4
-"""So many begin as bends in the linear fit, which make a link function."""
+KNOTS = 3
+"""Of a link function."""
+FIRST_TRIALS, LATER_TRIALS = 8, 36
 
 
 def with_surface(sample: Sample, terms: Terms) -> Terms:
@@ -26,35 +28,42 @@ def with_surface(sample: Sample, terms: Terms) -> Terms:
     units = min(MOST_UNITS, rows // (ROWS_PER_WEIGHT * len(inputs)))
     if not units or len(inputs) < 3:
         return terms
-    returns, outcome = map(sample.returns, residuals_of(sample, ()))
-    values = values_of(inputs, sample.columns)
+    outcome = sample.returns(residuals_of(sample, ())[1])
+    values, known = (values_of(own, sample.columns) for own in (inputs, terms.terms))
     bands = np.eye(len(sample.bands), dtype=np.float32).repeat(np.diff(sample.edges), axis=1)
-    weights = np.random.default_rng(0).standard_normal((units, len(inputs)), np.float32)
-    weights[:, 1:] /= np.sqrt(len(inputs) / 2)
-    weights[:LINK_UNITS] = _link(values, returns)[:units]
+    links = _links(inputs, values, sample.outcomes[0])[:units]
     fixed = np.vstack([bands, values[1:]])
-    network = Network(values, fixed, outcome / (outcome.std() or 1), weights)
-    if not _is_crowded(terms):
-        network = replace(network, weights=weights[:LINK_UNITS])
-        if not _explains_more(network, unit_scaled(values_of(terms.terms, sample.columns))):
-            return terms
-    return replace(terms, surface=Surface(inputs, network.fitted().weights))
+    network = Network(values, fixed, outcome / (outcome.std() or 1), links)
+    is_needed = _gain(network, known) > chdtri(len(links), HINT)
+    if _is_crowded(terms):
+        others = np.random.default_rng(0).standard_normal((units, len(inputs)), np.float32)
+        others[:, 1:] /= np.sqrt(len(inputs) / 2)
+        whole = replace(network, weights=np.vstack([links, others])[:units]).improved(FIRST_TRIALS)
+        # In the end each weight gains over one from noise alone. A real surface is soon halfway.
+        if _gain(whole, known) > whole.weights.size / 2:
+            network, is_needed = whole, True
+    if not is_needed:
+        return terms
+    return replace(terms, surface=Surface(inputs, network.improved(LATER_TRIALS).weights))
 
 
-def _explains_more(network: Network, known: Array) -> bool:
-    """The likelihood ratio test of its units as they stand, beside the known features."""
+def _gain(network: Network, known: Array) -> float:
+    """The χ² of its units as they stand, beside the known features."""
     wider = replace(network, fixed=np.vstack([network.fixed, known]))
-    plain = replace(wider, weights=wider.weights[:0])
-    ratio = np.exp(chdtri(len(wider.weights), HINT) / len(wider.outcome))
-    return bool(plain.residual.var() > ratio * wider.residual.var())
+    left = replace(wider, weights=wider.weights[:0]).residual.var()
+    return float(len(wider.outcome) * (left - wider.residual.var()) / max(left, FLOOR))
 
 
-def _link(values: Array, outcome: Array) -> Array:
-    """The weights of units that bend at quantiles of the outcome's linear fit."""
+def _links(inputs: Sequence[Term], values: Array, outcome: Array) -> Array:
+    """The weights of units that bend the outcome's linear fit, and the part of it due to steps."""
     fit = np.linalg.solve(values @ values.T + np.eye(len(values)), values @ outcome)
-    fit *= LINK_UNITS / ((fit @ values).std() or 1)
-    knots = np.quantile(fit @ values, (np.arange(LINK_UNITS) + 0.5) / LINK_UNITS)
-    return np.asarray(fit - np.outer(knots, np.eye(1, len(fit))))
+    is_step = np.array([any(factor.kind != "linear" for factor in term) for term in inputs])
+    weights = []
+    for score in (fit, fit * is_step)[: 1 + (is_step.sum() > 1)]:
+        scaled = score * KNOTS / ((score @ values).std() or 1)
+        knots = np.quantile(scaled @ values, (np.arange(KNOTS) + 0.5) / KNOTS)
+        weights.append(scaled - np.outer(knots, np.eye(1, len(fit))))
+    return np.vstack(weights).astype(np.float32)
 
 
 def _inputs(terms: Terms) -> tuple[Term, ...]:
