@@ -117,7 +117,7 @@ class Request:
             C,
             given.get("behavior"),
             given.get("lower_is_better"),
-            Imputer(given.get("confounder", "auto"), latent, learner),
+            Imputer(given.get("confounder", "auto"), latent, learner, _learns(estimator)),
             HistorySearch(
                 check_history(given.get("history", "auto")),
                 _space(estimator),
@@ -177,8 +177,12 @@ def _joint_labels(given: Mapping[str, Any], estimator: Estimator, latent: Any) -
         )
     if given.get("learner") is not None:
         return False
-    learns = isinstance(getattr(estimator.ratio, "inner", estimator.ratio), FlowBalance)
-    return None if learns and _space(estimator) == Space() else True
+    return None if _learns(estimator) else True
+
+
+def _learns(estimator: Estimator) -> bool:
+    is_default = isinstance(getattr(estimator.ratio, "inner", estimator.ratio), FlowBalance)
+    return is_default and _space(estimator) == Space()
 
 
 def _space(estimator: Estimator) -> Space:

@@ -15,6 +15,7 @@ from cope.states.choice import features_of
 from cope.states.history.screen import shows_memory
 from cope.states.learning.learn import with_terms
 from cope.states.learning.learner import with_predictions
+from cope.states.learning.ranks import with_ranks
 from cope.states.space import Space
 
 KINDS = ("auto", "fresh", "lasting", "none")
@@ -26,6 +27,8 @@ class Imputer:
     """Of the confounder. For "none", the log was read without any sign of one."""
     model: LatentModel | None = None
     learner: Any = None
+    adds_ranks: bool = True
+    """A user's own kernel or the paper's reads only the log's own columns."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -38,7 +41,7 @@ class Imputer:
         with one_thread():
             lasts = self._lasts(log := transitions)
             log = log if lasts else FromProxies(self.model).impute(log)
-            log = with_terms(log if self.learner is None else with_predictions(log, self.learner))
+            log = self._with_features(log)
             if lasts:
                 return with_lasting(log, self.model)
             return self._looked_over(log) if self.kind == "auto" and log.model is None else log
@@ -58,9 +61,15 @@ class Imputer:
                 )
             ):
                 return fit_checked(log, classes)
-            found = with_lasting(with_terms(log), classes=None if classes == "auto" else classes)
+            found = with_lasting(
+                self._with_features(log), classes=None if classes == "auto" else classes
+            )
             model: LatentModel = found.model
             return model
+
+    def _with_features(self, log: Transitions) -> Transitions:
+        log = with_ranks(log) if self.adds_ranks else log
+        return with_terms(log if self.learner is None else with_predictions(log, self.learner))
 
     def _lasts(self, log: Transitions) -> bool:
         if self.model is not None:

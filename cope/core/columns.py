@@ -1,6 +1,7 @@
 """A log's state, column by column: as the user wrote it, and as numbers for a regression."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,10 +17,25 @@ def state_columns(transitions: Transitions) -> dict[str, Array]:
     for heading, values in zip(labels.features, numbers, strict=True):
         if heading in labels.levels:
             columns[heading] = _array(labels.levels[heading])[values.astype(np.intp)]
-        elif heading not in labels.predictions:
+        elif heading not in labels.derived:
             is_whole = heading in labels.whole and heading not in labels.blanks
             columns[heading] = values.astype(np.int64) if is_whole else values
     return columns
+
+
+def with_derived(log: Transitions, columns: Mapping[str, Sequence[Array]]) -> Transitions:
+    """With numbers that no policy sees: at each state, each next state, and any entrant."""
+    entrants, labels = log.entrants, log.labels
+    places = [log.features, log.next_features, *([entrants.features] if entrants else [])]
+    now, then, *entering = (
+        np.column_stack([np.asarray(numbers), *added])
+        for numbers, added in zip(places, zip(*columns.values(), strict=True), strict=True)
+    )
+    labels = replace(
+        labels, features=(*labels.features, *columns), derived=(*labels.derived, *columns)
+    )
+    entrants = entrants and replace(entrants, features=entering[0])
+    return replace(log, labels=labels, features=now, next_features=then, entrants=entrants)
 
 
 def label_columns(labels: Labels) -> dict[str, Array]:

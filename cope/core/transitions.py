@@ -34,8 +34,8 @@ class Labels:
     """The labels of those features that only number them."""
     whole: tuple[str, ...] = ()
     blanks: tuple[str, ...] = ()
-    predictions: tuple[str, ...] = ()
-    """The features that are whole numbers, that have NaN for a blank, and that a learner gave."""
+    derived: tuple[str, ...] = ()
+    """The features that are whole numbers, that have NaN for a blank, and that cope added."""
     action_columns: tuple[str, ...] = ()
     given_order: tuple[str, ...] = ()
     """All state columns, as the user listed them."""

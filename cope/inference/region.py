@@ -14,7 +14,7 @@ def describe_region(transitions: Transitions, meant: Array) -> str:
     features = None if transitions.features is None else transitions.features[rows]
     columns, meant = design(labels, transitions.state[rows], features).T, meant[rows]
     names, inside, found = design_names(labels), np.ones(len(rows), bool), list[str]()
-    own = [place for place, name in enumerate(names) if name not in labels.predictions]
+    own = [place for place, name in enumerate(names) if name not in labels.derived]
     while own and len(found) < 3 and 0 < meant[inside].mean() < 0.9:
         gain, knot, is_above, place = max(
             (*_split(columns[k][inside], meant[inside]), k) for k in own

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import bdtrc, chdtrc, chdtri
 
 from cope.core.arrays import Array, divide, renumber, sum_by
@@ -20,8 +21,9 @@ FEW_LABELS = 8
 
 Column = tuple[Array, tuple[Label, ...]]
 """Each joint state's place among a column's labels, and those."""
-Sign = tuple[Array, Array]
-"""Each joint state's total of something centred that it may sway, and that of its square."""
+Sign = tuple[Array, Array, float]
+"""Of something centred that the state may sway: each one's total, that of the square, and the
+excess kurtosis."""
 
 
 def as_columns(transitions: Transitions, *, always: bool = False) -> Transitions:
@@ -130,10 +132,12 @@ def _signs(transitions: Transitions) -> list[Sign]:
     for values, scatter in zip(series, (log.scatter, 0, 0, shared), strict=True):
         centred = values - count @ values / log.rows
         if (squares := count * centred**2 + scatter).any():
-            totals, squares = (
+            totals, by_state = (
                 sum_by(log.state, v, log.shape[0]) for v in (count * centred, squares)
             )
-            found.append((totals, squares))
+            found.append(
+                (totals, by_state, np.sum(squares**2 / count) * log.rows / squares.sum() ** 2 - 3)
+            )
     return found
 
 
@@ -146,10 +150,12 @@ def _is_number(transitions: Transitions, column: Column, signs: Sequence[Sign]) 
     seen = (rows > 0) & ~np.isnan(_numbers(levels))
     if seen.sum() < 3:
         return False
-    for sign in signs:
-        mean, square = (np.bincount(code, totals)[seen] / rows[seen] for totals in sign)
-        variance = np.maximum(square - mean**2, sign[1].sum() / transitions.rows)
+    fewest = sliding_window_view(rows[seen], 3).min(axis=1)
+    for totals, squares, kurtosis in signs:
+        mean, square = (np.bincount(code, own)[seen] / rows[seen] for own in (totals, squares))
+        variance = np.maximum(square - mean**2, squares.sum() / transitions.rows)
         bends = np.diff(mean, 2) ** 2 / np.convolve(variance / rows[seen], [1, 4, 1], "valid")
+        bends = bends[fewest > kurtosis]  # The mean of a few rare events is far from normal.
         # Neighbouring bends share values, so a run of them is worth about half as many.
         odd = np.count_nonzero(bends > chdtri(1, HINT))
         if odd and bdtrc((odd - 1) // 2, (len(bends) + 1) // 2, HINT) < ALARM:
@@ -171,7 +177,7 @@ def _adds_up(transitions: Transitions, columns: Sequence[Column], numeric: Seque
     if np.count_nonzero(visits == 1) > log.rows / 4 or log.draws is not None:
         return True
     freedom = np.count_nonzero(visits) - 1 - sum(len(levels) - 1 for _, levels in columns)
-    for totals, squares in _signs(log) if freedom > 0 else ():
+    for totals, squares, _ in _signs(log) if freedom > 0 else ():
         left = divide(totals, visits)
         for code, _ in list(columns) * 8:  # Backfitting.
             left = left - divide(np.bincount(code, visits * left), np.bincount(code, visits))[code]

@@ -233,7 +233,7 @@ def columns(result: "Result") -> Table:
         for role, own in headings.items()
     ]
     labels = result.analysis.log.transitions.labels
-    numbers = [h for h in labels.features if h not in (*labels.levels, *labels.predictions)]
-    if 0 < len(numbers) < len(labels.state_headings) - len(labels.predictions):
+    numbers = [h for h in labels.features if h not in (*labels.levels, *labels.derived)]
+    if 0 < len(numbers) < len(labels.state_headings) - len(labels.derived):
         rows.append(("read as numbers", ", ".join(wording.first_few(numbers, 100))))
     return Table("columns", "Columns", (), rows)

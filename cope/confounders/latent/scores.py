@@ -45,10 +45,11 @@ class Scores:
             (weight[:, :, None] * r[:, :, 1:]).reshape(rows, -1) for r in self.residuals
         )
         prior = weight - weight.sum(axis=1, keepdims=True) * self.model.prior_at(self.evidence)
-        context = sparse.csr_array(self.evidence.context)
-        local, shared = [action], readings
+        context, local, shared = self.evidence.context, [action], readings
         (shared if self.model.by_state is None else local).append(prior[:, 1:])
         by_state = [context * column[:, None] for column in np.hstack(local).T]
+        if not sparse.issparse(context):
+            return np.hstack([*by_state, *shared])
         return sparse.hstack([*by_state, sparse.csr_array(np.hstack(shared))], format="csr")
 
     @cached_property
@@ -59,9 +60,8 @@ class Scores:
     def _information(self) -> Any:
         """Σ score scoreᵀ, and about a row's worth for the priors. It is block-arrow shaped."""
         matrix = self.observed.T @ (self.observed * self.evidence.count[:, None])
-        return splu(
-            (matrix + 0.25 * sparse.eye_array(matrix.shape[0])).tocsc(), diag_pivot_thresh=0
-        )
+        matrix = sparse.csc_array(matrix) + 0.25 * sparse.eye_array(matrix.shape[0], format="csc")
+        return splu(matrix, diag_pivot_thresh=0)
 
     def influence(self, gradient: Array) -> Array:
         """Each row's effect on a function of the parameters with this gradient."""

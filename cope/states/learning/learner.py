@@ -1,12 +1,11 @@
 """A user's regressor, whose cross-fitted predictions join the state's numbers."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cope.core.arrays import Array
-from cope.core.columns import design
+from cope.core.columns import design, with_derived
 from cope.core.progress import counted
 from cope.core.transitions import Transitions
 from cope.errors import InputError
@@ -64,13 +63,7 @@ def with_predictions(log: Transitions, learner: Any) -> Transitions:
                 if len(x := x[place == own]):
                     x = np.hstack([x, np.tile(codes[action], (len(x), 1))]) if actions else x
                     column[place == own] = model.predict(x)
-    now, then, *entering = (
-        np.column_stack([np.asarray(numbers), *added])
-        for (_, numbers), added in zip(places, zip(*found.values(), strict=True), strict=True)
-    )
-    labels = replace(log.labels, features=(*log.labels.features, *found), predictions=tuple(found))
-    entrants = entrants and replace(entrants, features=entering[0])
-    return replace(log, labels=labels, features=now, next_features=then, entrants=entrants)
+    return with_derived(log, found)
 
 
 def _folds(log: Transitions) -> Array:
