@@ -30,7 +30,7 @@ class Points:
     numeric: list[int]
     labels: list[int]
 
-    def __getitem__(self, rows: Array | slice) -> "Points":
+    def __getitem__(self, rows: Array | slice) -> Points:
         return Points(self.values[rows], self.columns, self.numeric, self.labels)
 
     def select(self, names: tuple[str, ...], labels: bool) -> Array:
@@ -47,7 +47,7 @@ class Kernel(ABC):
         """The matrix of k(left_i, right_j), for points of one side."""
 
     @abstractmethod
-    def terms(self) -> list[tuple["Product", "Product"]]:
+    def terms(self) -> list[tuple[Product, Product]]:
         """The kernel as a sum of (a kernel on states) × (a kernel on the confounder)."""
 
     @property
@@ -55,10 +55,10 @@ class Kernel(ABC):
         """Whether a few features give the kernel exactly. They are then always kept."""
         return False
 
-    def __add__(self, other: "Kernel") -> "Sum":
+    def __add__(self, other: Kernel) -> Sum:
         return Sum((self, other))
 
-    def __mul__(self, other: "Kernel | float") -> "Product":
+    def __mul__(self, other: Kernel | float) -> Product:
         return Product((self, other)) if isinstance(other, Kernel) else Product((self,), other)
 
     __rmul__ = __mul__
@@ -71,7 +71,7 @@ class Sum(Kernel):
     def __call__(self, left: Points, right: Points) -> Array:
         return np.asarray(sum(part(left, right) for part in self.parts))
 
-    def terms(self) -> list[tuple["Product", "Product"]]:
+    def terms(self) -> list[tuple[Product, Product]]:
         return [term for part in self.parts for term in part.terms()]
 
 
@@ -94,7 +94,7 @@ class Product(Kernel):
             matrix *= part(left, right)
         return matrix
 
-    def terms(self) -> list[tuple["Product", "Product"]]:
+    def terms(self) -> list[tuple[Product, Product]]:
         def joined(factors: tuple[Product, ...], factor: float) -> Product:
             parts = tuple(part for each in factors for part in each.parts)
             return Product(parts, float(factor * np.prod([each.factor for each in factors])))

@@ -4,7 +4,8 @@ import inspect
 import pkgutil
 import sysconfig
 import traceback
-from collections.abc import Iterator, Mapping
+from annotationlib import Format
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -49,7 +50,7 @@ def look_up(kind: str, name: object, bundled: Mapping[str, Any]) -> Any:
 
 def settings_of(kind: str, found: Any) -> tuple[list[str], bool]:
     """The settings that an object names, and whether it takes any others."""
-    parameters = list(inspect.signature(found).parameters.values()) if callable(found) else []
+    parameters = list(signature_of(found).parameters.values()) if callable(found) else []
     parameters = parameters[len(PLAIN[kind]) :] if _is_plain(kind, found) else parameters
     named = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
     return named, len(named) < len(parameters)
@@ -63,7 +64,7 @@ def name_of(thing: Any) -> str:
 
 
 def _is_plain(kind: str, found: Any) -> bool:
-    names = tuple(inspect.signature(found).parameters) if callable(found) else ()
+    names = tuple(signature_of(found).parameters) if callable(found) else ()
     return kind in PLAIN and names[: len(PLAIN[kind])] == PLAIN[kind]
 
 
@@ -102,3 +103,8 @@ def _place_in_own_code(error: Exception) -> str:
         if is_source and module.partition(".")[0] != "cope" and not file.startswith(libraries):
             return f" ({file}, line {line}, in {frame.f_code.co_name})"
     return ""
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """A user's annotations may name types that are imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)

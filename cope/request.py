@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import wraps
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
 from cope.confounders.impute import Imputer
 from cope.confounders.latent.behavior import SoftmaxBehavior, TableBehavior
@@ -40,9 +40,6 @@ Outcome = Literal["step", "final"]
 SETTINGS = ("kernel", "rank", "reward_uses_next_state")
 """The options that belong to the estimator."""
 
-T = TypeVar("T")
-P = ParamSpec("P")
-
 
 def check_options(function: Callable[..., Any], names: Any) -> None:
     """Refuse a keyword that `function` does not take, and name those that it does."""
@@ -53,7 +50,7 @@ def check_options(function: Callable[..., Any], names: Any) -> None:
             raise OptionError(str(unknown(f"option of {function.__name__}:", name, options)))
 
 
-def named_options(function: Callable[P, T]) -> Callable[P, T]:
+def named_options[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def checked(*arguments: P.args, **options: P.kwargs) -> T:
         check_options(function, options)
@@ -76,7 +73,7 @@ class Request:
     search: HistorySearch
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Request":
+    def of(cls, options: Mapping[str, Any]) -> Request:
         given = {name: value for name, value in options.items() if value is not None}
         latent = _latent_model(given.get("latent"))
         # A model that was fitted to the user's own headings finds them again.

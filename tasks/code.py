@@ -1,7 +1,6 @@
 """Hash the source that a stage runs: its modules and all that they import."""
 
 import ast
-import gc
 import hashlib
 import importlib.util
 import sys
@@ -55,7 +54,7 @@ def release_of(package: str) -> str | None:
 def _release(package: str) -> str | None:
     try:
         found = [metadata.distribution(package)]
-    except (metadata.PackageNotFoundError, ValueError):
+    except metadata.PackageNotFoundError, ValueError:
         found = [metadata.distribution(name) for name in _distributions().get(package, ())]
     if any(distribution.read_text("direct_url.json") for distribution in found):
         return None
@@ -79,7 +78,7 @@ def source_of(name: str) -> Path | None:
         return None
     try:
         spec = importlib.util.find_spec(name) if module is None else None
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
     origin = spec.origin if spec else getattr(module, "__file__", None)
     return Path(origin) if origin and origin.endswith(".py") else None
@@ -90,23 +89,12 @@ def _read(name: str, path: Path, modified: int, size: int) -> tuple[str, list[st
     """A module's hash, and the names that it imports. `modified` and `size` date the memo."""
     source = path.read_bytes()
     package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-    imported = list(_imports(syntax_of(source), package))
+    imported = list(_imports(ast.parse(source), package))
     if name.partition(".")[0] == "cope":
         imported = [other for other in imported if other != "cope"]
     elif package != name and package:
         imported.append(package)
     return hashlib.sha256(source).hexdigest()[:16], imported
-
-
-def syntax_of(source: bytes) -> ast.Module:
-    """In Python 3.11 a parse fails if a garbage collection lets another begin (gh-106905)."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        return ast.parse(source)
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[str]:

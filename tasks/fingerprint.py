@@ -95,7 +95,7 @@ class Fingerprint:
             return self._name(value), []
         try:
             return self._name(type(value)), [_state(value)]
-        except (TypeError, RuntimeError, PicklingError):
+        except TypeError, RuntimeError, PicklingError:
             if any(isinstance(outer, _Surroundings) for outer in self._open.values()):
                 return self._name(type(value)), []  # A lock or an open file that code refers to.
             raise InputError(f"A {type(value).__name__} cannot be part of a cache key.") from None
@@ -120,7 +120,8 @@ def _home(definition: Any) -> str:
 def _definition(value: Any) -> list[Any]:
     """A user's function or class as it is in memory, which need not be as it is in any file."""
     if inspect.isclass(value):
-        skipped = _GENERATED if dataclasses.is_dataclass(value) else ()
+        # The function that evaluates annotations holds the whole class, line numbers and all.
+        skipped = ("__annotate_func__", *_GENERATED * dataclasses.is_dataclass(value))
         members = [
             _Surroundings(name, member)
             for name, member in vars(value).items()
@@ -131,7 +132,7 @@ def _definition(value: Any) -> list[Any]:
     code, scope = value.__code__, value.__globals__
     found = {name: scope[name] for name in _operands(code, "LOAD_GLOBAL") if name in scope}
     for module in [m for m in found.values() if inspect.ismodule(m) and is_editable(m.__name__)]:
-        names = (n for n in _operands(code, "LOAD_ATTR", "LOAD_METHOD") if n in vars(module))
+        names = (n for n in _operands(code, "LOAD_ATTR") if n in vars(module))
         found |= {f"{module.__name__}.{name}": vars(module)[name] for name in names}
     used = [_Surroundings(name, item) for name, item in found.items() if name != "__file__"]
     captured = [_Surroundings("", cell.cell_contents) for cell in value.__closure__ or ()]

@@ -51,7 +51,7 @@ class Origin:
     directory: str
 
     @classmethod
-    def here(cls) -> "Origin":
+    def here(cls) -> Origin:
         folders = (str(Path(folder).resolve()) for folder in sys.path if is_local(Path(folder)))
         return cls(tuple(folders), str(Path.cwd()))
 
@@ -71,7 +71,7 @@ class Job:
         labels = {name: value for name, value in self.recipe.labels.items() if name != "study"}
         return f"{self.recipe.stage} {about(labels or self.recipe.labels)}"
 
-    def after(self, parents: Sequence[Reference]) -> "Job":
+    def after(self, parents: Sequence[Reference]) -> Job:
         """The job once its parents are known, which completes its key."""
         recipe = replace(
             self.recipe,

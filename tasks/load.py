@@ -22,7 +22,7 @@ class LogFile:
     """Its format and hash; or each part's subfolder, which may hold values, and hash."""
 
     @classmethod
-    def at(cls, path: Path) -> "LogFile":
+    def at(cls, path: Path) -> LogFile:
         try:
             if not path.is_dir():
                 return cls(path, ((path.suffix.lower(), file_digest(path)),))

@@ -6,13 +6,11 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from cope.tasks.code import NOTEBOOK, code_digests, is_editable, is_local, source_of, syntax_of
+from cope.tasks.code import NOTEBOOK, code_digests, is_editable, is_local, source_of
 from cope.tasks.reads import data_files, watching_reads
 from cope.tasks.store import file_digest
-
-T = TypeVar("T")
 
 
 def own_modules(code: Iterable[str]) -> list[str]:
@@ -47,7 +45,7 @@ class OwnCode:
         importlib.invalidate_caches()
         forget(own_modules(code_digests(_modules_named(names))))
 
-    def build(self, name: Any, settings: Mapping[str, Any], builder: Callable[[], T]) -> T:
+    def build[T](self, name: Any, settings: Mapping[str, Any], builder: Callable[[], T]) -> T:
         """Call `builder`. If `name` is the user's own, note the files that it uses."""
         named = _modules_named([name, *settings.values()])
         if not named:
@@ -58,7 +56,7 @@ class OwnCode:
         # Arrow and NetCDF open files without Python's knowledge, so look for their names too.
         files += data_files(Path(text) for text in settings.values() if isinstance(text, str))
         for path in filter(None, map(source_of, modules)):
-            nodes = ast.walk(syntax_of(path.read_bytes()))
+            nodes = ast.walk(ast.parse(path.read_bytes()))
             texts = [
                 n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)
             ]

@@ -117,7 +117,7 @@ class Store:
         try:
             fields = json.loads(Path(f"{self.root}/{stage}/{key}.json").read_bytes())
             artifact = Artifact(**{**fields, "recipe": Recipe(**fields["recipe"])})
-        except (OSError, ValueError, TypeError, KeyError):
+        except OSError, ValueError, TypeError, KeyError:
             return None
         return artifact if artifact.key == key else None
 

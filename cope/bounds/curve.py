@@ -54,7 +54,7 @@ class Bounds:
         transitions: Transitions,
         estimands: Sequence[Estimand],
         confidence: Confidence,
-    ) -> "Bounds":
+    ) -> Bounds:
         """The log has labelled states, and its rows are grouped by their reward."""
         criterion = estimands[0].criterion
         ratios, errors = zip(
@@ -106,7 +106,7 @@ class Curve:
     """For each side, what moves a coarse log's two ends at Γ = 1 onto those of the log itself."""
 
     @classmethod
-    def of(cls, log: Transitions, estimands: Sequence[Estimand], confidence: Confidence) -> "Curve":
+    def of(cls, log: Transitions, estimands: Sequence[Estimand], confidence: Confidence) -> Curve:
         if not log.is_continuous:
             bounds = Bounds.of(by_reward(log), estimands, confidence)
             return cls(bounds, bounds.errors.centre, bounds.errors.limits, {})
@@ -132,7 +132,7 @@ class Curve:
     def at(self, odds: Sequence[float]) -> dict[str, Array]:
         order, curves = np.argsort(odds), dict[str, Array]()
         for side, names in ((-1, ("least", "lower")), (1, ("greatest", "upper"))):
-            ends = np.array([self.end(side, odds[place]) for place in order])
+            ends = np.array([self.end(side, odds[place]) for place in order.tolist()])
             # What a weaker confounder can do, a stronger one can.
             widening = side * np.maximum.accumulate(side * ends, axis=0)
             curves |= dict(zip(names, widening[np.argsort(order)].T, strict=True))

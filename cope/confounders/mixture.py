@@ -34,7 +34,7 @@ class Cells:
     directions: Array
     """[direction, cell, u]: functions of U with mean zero and variance one in each cell."""
 
-    def __getitem__(self, cells: Array) -> "Cells":
+    def __getitem__(self, cells: Array) -> Cells:
         return Cells(
             self.count[cells], self.spread[cells], self.weight[cells], self.directions[:, cells]
         )

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
-
-Owner = TypeVar("Owner")
-T = TypeVar("T")
-P = ParamSpec("P")
+from typing import Any, Concatenate
 
 
-def remembered(function: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:
+def remembered[Owner, **P, T](
+    function: Callable[Concatenate[Owner, P], T],
+) -> Callable[Concatenate[Owner, P], T]:
     """Keep the results on the first argument, so that they go when it does."""
 
     @wraps(function)
@@ -29,6 +27,6 @@ def memory_of(owner: object) -> dict[Any, Any]:
     return memory
 
 
-def remind(function: Callable[[Owner], T], owner: Owner, result: T) -> None:
+def remind[Owner, T](function: Callable[[Owner], T], owner: Owner, result: T) -> None:
     """Give a remembered function the result that an earlier stage has stored."""
     memory_of(owner)[function.__module__, function.__qualname__] = result

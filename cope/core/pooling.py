@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +13,6 @@ from cope.core.conventions import FEW_ROWS
 from cope.core.memory import remembered
 from cope.core.threads import in_threads
 from cope.core.transitions import Transitions
-
-T = TypeVar("T")
 
 CHUNK = 1 << 16
 """Rows at a time, so that temporary arrays stay in the processor's cache."""
@@ -27,7 +25,7 @@ BIN_EDGES = np.linspace(-4, 4, 129)
 """In standard deviations of a cell. There is one more bin beyond each end."""
 
 
-def _summary(function: Callable[[Transitions], T]) -> Callable[[Transitions], T]:
+def _summary[T](function: Callable[[Transitions], T]) -> Callable[[Transitions], T]:
     @wraps(function)
     def stored(transitions: Transitions) -> T:
         if function.__name__ not in transitions.summaries:

@@ -6,9 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-T = TypeVar("T")
 
 PATIENCE = 1.0
 """Work that ends within so many seconds shows nothing."""
@@ -41,7 +38,7 @@ def showing_progress() -> Iterator[None]:
             line.show("")
 
 
-def counted(items: Sequence[T], doing: str) -> Iterator[T]:
+def counted[T](items: Sequence[T], doing: str) -> Iterator[T]:
     for done, item in enumerate(items):
         if line := _LINE.get():
             line.show(

@@ -34,10 +34,10 @@ class Schedule:
     begins: tuple[int, ...] = (0,)
 
     @classmethod
-    def of(cls, policy: Any) -> "Schedule":
+    def of(cls, policy: Any) -> Schedule:
         return policy if isinstance(policy, Schedule) else cls((policy,))
 
-    def until(self, horizon: int | None) -> "Schedule":
+    def until(self, horizon: int | None) -> Schedule:
         count = sum(begin < (horizon or np.inf) for begin in self.begins)
         return Schedule(self.policies[:count], self.begins[:count])
 
@@ -94,7 +94,7 @@ class Notes:
     diagnostics: Mapping[str, float] = field(default_factory=dict)
     concerns: tuple[Concern, ...] = ()
 
-    def plus(self, *concerns: Concern | None, **diagnostics: float) -> "Notes":
+    def plus(self, *concerns: Concern | None, **diagnostics: float) -> Notes:
         figures = {name: float(figure) for name, figure in diagnostics.items()}
         return Notes({**self.diagnostics, **figures}, (*self.concerns, *filter(None, concerns)))
 

@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
 
 
 @cache
@@ -27,10 +25,10 @@ def one_thread() -> AbstractContextManager[Any]:
     return limit
 
 
-def in_threads(function: Callable[..., T], *arguments: Sequence[Any]) -> Iterator[T]:
+def in_threads[T](function: Callable[..., T], *arguments: Sequence[Any]) -> Iterator[T]:
     """`map` on all cores, for NumPy's work on long columns. It gives the same results."""
     if len(arguments[0]) < 2:
-        yield from map(function, *arguments)
+        yield from map(function, *arguments, strict=True)
         return
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         yield from pool.map(function, *arguments)

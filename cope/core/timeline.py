@@ -45,7 +45,7 @@ class Timeline:
     gaps: Array | None = None
     """[2, gap]: each row before which steps were lost, and how many."""
 
-    def of_rows(self, rows: Array) -> "Timeline":
+    def of_rows(self, rows: Array) -> Timeline:
         """These rows alone, which are in order."""
         edges, gaps = self.edges, self.gaps
         if edges is not None:

@@ -73,7 +73,7 @@ class Entrants:
     features: Array | None = None
     sample_weight: Array | None = None
 
-    def __getitem__(self, rows: Array) -> "Entrants":
+    def __getitem__(self, rows: Array) -> Entrants:
         return Entrants(*(None if own is None else own[rows] for own in vars(self).values()))  # type: ignore[arg-type]
 
 
@@ -114,7 +114,7 @@ class History:
     """P(u' | u), if the state has the class of a lasting confounder. A row keeps its class, and
     this moves it on."""
 
-    def of_groups(self, groups: Array) -> "History":
+    def of_groups(self, groups: Array) -> History:
         arrays = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
         taken: dict[str, Any] = {
             name: own[groups] for name, own in arrays.items() if name != "switching"

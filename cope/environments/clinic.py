@@ -89,7 +89,7 @@ class ClinicWorld:
         return np.asarray(softmax(np.outer(odds, np.linspace(0, 1, self.actions)), axis=1))
 
     def steps(
-        self, rng: np.random.Generator, count: int, rule: "Threshold | None" = None
+        self, rng: np.random.Generator, count: int, rule: Threshold | None = None
     ) -> Iterator[dict[str, Array]]:
         """Each step of everyone, for ever. States are [column, row]."""
         x = rng.standard_normal((self.columns, count), np.float32)
@@ -207,7 +207,7 @@ def _simulated(problem: ClinicEnvironment, criterion: Criterion) -> tuple[float,
         weights[settled:] = 0
         rest = criterion.duration - weights.sum() if criterion.is_sum else 1
         weights[settled:] = rest / (steps - settled)
-    rng, count, totals = np.random.default_rng(0), 20_000, []
+    rng, count, totals = np.random.default_rng(0), 20_000, list[Any]()
     for _ in range(max(1, 100 // steps)):
         run = zip(weights, problem.world.steps(rng, count, problem.target), strict=False)
         totals.append(sum(weight * step["reward"] for weight, step in run))

@@ -1,6 +1,5 @@
 """An estimator that is a plain function of a log and a policy."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ import pyarrow as pa
 from cope.core.arrays import Array
 from cope.core.stages import Confidence, Estimand, Estimate, Interval, Notes
 from cope.errors import CopeError
-from cope.plugins import name_of
+from cope.plugins import name_of, signature_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class FunctionEstimator:
 
     def _wanted(self, offered: Mapping[str, Any]) -> dict[str, Any]:
         """What the function has a parameter for, and the study has not set."""
-        names = inspect.signature(self.function).parameters.keys() - self.function.keywords.keys()
+        names = signature_of(self.function).parameters.keys() - self.function.keywords.keys()
         return {name: value for name, value in offered.items() if name in names}
 
     def _from_columns(self, log: pd.DataFrame) -> pd.DataFrame:
@@ -56,7 +55,7 @@ class FunctionEstimator:
     def _read(self, answer: Any) -> Estimate:
         try:
             figures = np.ravel(np.asarray(answer, float)).tolist()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             figures = []
         if answer is None or len(figures) not in (1, 3) or figures[1:2] > figures[2:]:
             raise CopeError(

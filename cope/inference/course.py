@@ -83,7 +83,7 @@ class Course:
         values = np.zeros((len(visits) + 1, visits.shape[1]))
         if self.is_endless:
             values[-2:] = self.chain.values(earned[-1], tolerance)
-        phase = np.searchsorted(self.begins, np.arange(self.steps), "right") - 1
+        phase = (np.searchsorted(self.begins, np.arange(self.steps), "right") - 1).tolist()
         for step, moves in self._each_step(transposed=False):
             values[step] = earned[phase[step]] + moves @ values[step + 1]
             values[step, LOST] = self._elsewhere(visits[step]) @ values[step, :LOST]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -13,12 +13,11 @@ from cope.core.pooling import clusters, has_memory
 from cope.core.stages import Interval
 from cope.core.transitions import Transitions
 
-Part = TypeVar("Part", bound=Any)
 Sides = tuple[float, float]
 """A figure for the lower end of an interval, and one for the upper."""
 
 
-def _less(first: Mapping[str, Part], second: Mapping[str, Part]) -> dict[str, Part]:
+def _less[Part: Any](first: Mapping[str, Part], second: Mapping[str, Part]) -> dict[str, Part]:
     """The difference of each named part. One that a side lacks is zero there."""
     alone = {name: -part for name, part in second.items()}
     return alone | {
@@ -26,7 +25,7 @@ def _less(first: Mapping[str, Part], second: Mapping[str, Part]) -> dict[str, Pa
     }
 
 
-def _times(parts: Mapping[str, Part], factor: float) -> dict[str, Part]:
+def _times[Part: Any](parts: Mapping[str, Part], factor: float) -> dict[str, Part]:
     return {name: part * factor for name, part in parts.items()}
 
 
@@ -41,11 +40,11 @@ class Influence:
     unseen: Mapping[str, Array]
     """Errors that no residual shows, each as a vector whose squared length is its variance."""
 
-    def __sub__(self, other: "Influence") -> "Influence":
+    def __sub__(self, other: Influence) -> Influence:
         own = (self.slope - other.slope, self.offset - other.offset, self.start - other.start)
         return Influence(*own, _less(self.unseen, other.unseen))
 
-    def __mul__(self, factor: float) -> "Influence":
+    def __mul__(self, factor: float) -> Influence:
         own = (self.slope * factor, self.offset * factor, self.start * factor)
         return Influence(*own, _times(self.unseen, factor))
 
@@ -87,10 +86,10 @@ class Imbalance:
     """If the outcome includes γ h(s'): a vector whose length is that term's deviation."""
     extra: float = 0.0
 
-    def __neg__(self) -> "Imbalance":
+    def __neg__(self) -> Imbalance:
         return self
 
-    def __sub__(self, other: "Imbalance") -> "Imbalance":
+    def __sub__(self, other: Imbalance) -> Imbalance:
         extra = 0.0
         if self.future is not None and other.future is not None:
             # Even a shared imbalance biases the difference, as the two value functions differ.
@@ -99,7 +98,7 @@ class Imbalance:
         deviation, most = np.maximum(self.deviation, other.deviation), self.most + other.most
         return Imbalance(self.missed - other.missed, deviation, most, extra=extra)
 
-    def __mul__(self, factor: float) -> "Imbalance":
+    def __mul__(self, factor: float) -> Imbalance:
         most, extra = self.most * factor, self.extra * factor
         return replace(self, missed=self.missed * factor, most=most, extra=extra)
 
@@ -123,10 +122,10 @@ class Unlogged:
     most: Sides = (np.inf, np.inf)
     """The most that all of them together could take away or add."""
 
-    def __neg__(self) -> "Unlogged":
+    def __neg__(self) -> Unlogged:
         return Unlogged(self.visits, self.above, self.below, self.most[::-1])
 
-    def __sub__(self, other: "Unlogged") -> "Unlogged":
+    def __sub__(self, other: Unlogged) -> Unlogged:
         extra = self.visits - other.visits
         return Unlogged(
             np.abs(extra),
@@ -135,7 +134,7 @@ class Unlogged:
             (self.most[0] + other.most[1], self.most[1] + other.most[0]),
         )
 
-    def __mul__(self, factor: float) -> "Unlogged":
+    def __mul__(self, factor: float) -> Unlogged:
         most = (self.most[0] * factor, self.most[1] * factor)
         return replace(self, visits=self.visits * factor, most=most)
 
@@ -153,14 +152,14 @@ class Rare:
     reach: Sides
     """How far below and above the usual such an outcome could lie."""
 
-    def __neg__(self) -> "Rare":
+    def __neg__(self) -> Rare:
         return Rare(-self.weights, self.reach)
 
-    def __sub__(self, other: "Rare") -> "Rare":
+    def __sub__(self, other: Rare) -> Rare:
         below, above = np.maximum(self.reach, other.reach)
         return Rare(self.weights - other.weights, (below, above))
 
-    def __mul__(self, factor: float) -> "Rare":
+    def __mul__(self, factor: float) -> Rare:
         return Rare(self.weights * factor, self.reach)
 
     def jumps(self, count: Array, std_error: float) -> Array:
@@ -191,7 +190,7 @@ class Errors:
     stretch: Sides = (1.0, 1.0)
     """The factors on the standard error, if it rests on a few moves of the chain."""
 
-    def __sub__(self, other: "Errors") -> "Errors":
+    def __sub__(self, other: Errors) -> Errors:
         return Errors(
             self.centre - other.centre,
             self.influence - other.influence,
@@ -202,7 +201,7 @@ class Errors:
             (max(*self.stretch, *other.stretch),) * 2,
         )
 
-    def __mul__(self, factor: float) -> "Errors":
+    def __mul__(self, factor: float) -> Errors:
         """By a positive factor."""
         return Errors(
             self.centre * factor,

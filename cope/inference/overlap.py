@@ -52,7 +52,8 @@ def find_overlap(features: Features, behavior: Array | None) -> Overlap | None:
     chance = action_chances(features, behavior)
     order = np.argsort(chance, axis=None)
     expected = (features.site_rows[:, None] * chance).ravel()[order].cumsum()
-    least = chance.ravel()[order[min(expected.searchsorted(-np.log(HINT)), len(order) - 1)]]
+    place = min(int(expected.searchsorted(-np.log(HINT))), len(order) - 1)
+    least = float(chance.ravel()[order[place]])
     absent = overlap.missing.all(axis=2, keepdims=True)
     avoided = np.where(absent, chance[:, :, None] < max(least / 2, TINY), overlap.avoided)
     return replace(

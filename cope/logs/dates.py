@@ -77,7 +77,7 @@ def _clock(fields: dict[str, pa.Array]) -> Array:
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
     zone = np.where(starts("sign", "-"), -1, 1) * (60 * number("hours") + number("minutes"))
     seconds = 60 * (60 * hour + minute - zone) + second + number("part", "0.")
-    return np.where(is_valid, np.rint(1e6 * seconds), np.nan)
+    return np.asarray(np.where(is_valid, np.rint(1e6 * seconds), np.nan))
 
 
 def _parts(text: str) -> list[str]:

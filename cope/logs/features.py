@@ -1,6 +1,5 @@
 """Numeric state columns, and draws of the confounder."""
 
-import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from cope.logs.numbers import numbers, try_numbers
 from cope.logs.order import Order
 from cope.logs.sheet import Sheet
 from cope.logs.sources import is_text
+from cope.plugins import signature_of
 
 MOST_DRAWS = 256
 """More draws than this are thinned, as they would add time but no accuracy."""
@@ -120,7 +120,7 @@ def _sampled(sampler: Any, sheet: Sheet) -> Any:
     """Call sampler(log) or sampler(log, rng), with the log as a DataFrame."""
     arguments = sheet.table.to_pandas(), np.random.default_rng(0)
     try:
-        inspect.signature(sampler).bind(arguments[0])
+        signature_of(sampler).bind(arguments[0])
     except TypeError:
         return sampler(*arguments)
     return sampler(arguments[0])
@@ -143,7 +143,7 @@ def _arranged(draws: Any, rows: int) -> Array:
         draws = draws.reshape(len(draws), count, -1)
     try:
         array = np.array(draws, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The draws must be numbers, and as many for every row.") from None
     if rows not in array.shape[:3]:
         raise InputError(f"The draws have the shape {array.shape}, but the log has {rows:,} rows.")

@@ -33,7 +33,7 @@ class Folder:
     path: Path
 
     @classmethod
-    def at(cls, source: Any) -> "Folder | None":
+    def at(cls, source: Any) -> Folder | None:
         is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
         return cls(Path(source)) if is_folder else None
 

@@ -62,7 +62,7 @@ class Log:
         """Values along the timeline, put in the order in which the user gave the rows."""
         return Order(self.rows, None).unsort(values, self.size)
 
-    def subgroup(self, code: int) -> "Log":
+    def subgroup(self, code: int) -> Log:
         """The trajectories of one subgroup."""
         assert self.subgroups is not None
         log, places = self.transitions, np.flatnonzero(self.subgroups.of_rows == code)

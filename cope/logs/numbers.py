@@ -53,7 +53,7 @@ def try_numbers(sheet: Sheet, heading: str) -> Array:
     column = plain(sheet.table[heading])
     try:
         values: Array = column.cast(pa.float64(), safe=False).to_numpy()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         if not is_text(column.type):
             return np.full(len(column), np.nan)
         return _spelled_numbers(sheet, heading, column)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from cope.core.arrays import Array, divide, sum_by
 from cope.core.stages import Schedule
 from cope.core.transitions import Transitions, as_recorded
 from cope.errors import InputError
-
-T = TypeVar("T")
 
 Atom = int | Array
 """A value of U: its place among the posterior's columns, or each group's draw [group, k]."""
@@ -67,14 +65,14 @@ class AveragedPolicy:
         return np.asarray(sum(p * table for p, table in zip(self.chances, tables, strict=True)))
 
 
-def unchanging(policy: T) -> T:
+def unchanging[T](policy: T) -> T:
     """For a method that has one policy for all steps."""
     if isinstance(policy, Schedule):
         raise InputError("This estimator takes no policy that depends on the step. Use 'balanced'.")
     return policy
 
 
-def row_policy(policy: "Array | RowPolicy") -> RowPolicy:
+def row_policy(policy: Array | RowPolicy) -> RowPolicy:
     return TablePolicy(policy) if isinstance(policy, np.ndarray) else unchanging(policy)
 
 
@@ -113,4 +111,5 @@ def spanning_values(transitions: Transitions) -> list[Atom]:
 
 def _ranked(draws: Array, shares: Array) -> Array:
     """The rows whose first draws are at these quantiles."""
-    return np.argsort(draws[:, 0, 0]).take((shares * len(draws)).astype(int), mode="clip")
+    places: Array = (shares * len(draws)).astype(int)
+    return np.argsort(draws[:, 0, 0]).take(places, mode="clip")

@@ -1,6 +1,5 @@
 """Policies that depend on the step: a table with a column for it, or a callable that takes it."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from cope.core.transitions import UNKNOWN, Transitions
 from cope.errors import InputError
 from cope.logs import limits
 from cope.logs.load import Log
+from cope.plugins import signature_of
 from cope.policies.by_row import TablePolicy, spanning_values
 from cope.policies.classifier import Classifier, as_classifier
 from cope.policies.labelled import as_lookup, takes_confounder
@@ -66,14 +66,14 @@ def _logged_steps(transitions: Transitions) -> list[float]:
 
 def _takes_step(policy: Any) -> bool:
     try:
-        return callable(policy) and "step" in inspect.signature(policy).parameters
+        return callable(policy) and "step" in signature_of(policy).parameters
     except ValueError:  # Some built-in methods have no signature.
         return False
 
 
 def _at(policy: Callable[..., Any], step: float) -> Callable[..., Any]:
     """The callable at one step, as one of the state and perhaps the confounder."""
-    signature = inspect.signature(policy)
+    signature = signature_of(policy)
     others = [own for own in signature.parameters.values() if own.name != "step"]
 
     def at_step(*given: Any) -> Any:

@@ -16,7 +16,7 @@ from cope.policies.by_row import Atom
 from cope.policies.labelled import distribution
 
 
-def as_classifier(policy: Any, name: str, *, prefers_chances: bool = False) -> "Classifier | None":
+def as_classifier(policy: Any, name: str, *, prefers_chances: bool = False) -> Classifier | None:
     """A model decides by `predict`, unless it is given as its own `predict_proba`."""
     model = getattr(policy, "__self__", None) or getattr(
         getattr(policy, "__wrapped__", None), "__self__", policy

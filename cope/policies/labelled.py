@@ -1,6 +1,5 @@
 """Turn a user's policy into probabilities π[state, action, confounder]."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +18,7 @@ from cope.logs.labels import label_key, positions
 from cope.logs.layout import suffix
 from cope.logs.numbers import sums_to_one
 from cope.logs.sheet import heading_key
+from cope.plugins import signature_of
 from cope.policies.ruled import by_state
 from cope.policies.rules import Rules
 from cope.policies.tables import action_places
@@ -125,7 +125,7 @@ def _from_array(policy: Array, labels: Labels, name: str) -> Array:
     for action in set(range(rows.shape[1])) - set(actions.tolist()):
         if rows[:, action].any():
             raise _unknown_action(name, action, labels)
-    return rows[:, actions]
+    return np.asarray(rows[:, actions])
 
 
 def _from_callable(policy: Callable[..., Any], transitions: Transitions, name: str) -> Array:
@@ -167,7 +167,7 @@ def _from_callable(policy: Callable[..., Any], transitions: Transitions, name: s
 def takes_confounder(policy: Callable[..., Any]) -> bool:
     """Whether the callable needs a second argument, or has one named u or confounder."""
     try:
-        signature = inspect.signature(policy)
+        signature = signature_of(policy)
         signature.bind(None)
     except TypeError:
         return True
@@ -217,7 +217,7 @@ def _check(table: Array, needed: Array, labels: Labels, name: str) -> None:
         chances = table[state, : len(labels.actions), value].round(4).tolist()
         raise InputError(
             f"{name} gives {chances} in the state "
-            f"{labels.describe(state)}. Probabilities must lie in [0, 1] and sum to 1."
+            f"{labels.describe(int(state))}. Probabilities must lie in [0, 1] and sum to 1."
         )
 
 
@@ -236,8 +236,8 @@ def _completed(table: Array, transitions: Transitions, name: str) -> Array:
         partly = f" with the confounder {listing(values)}" if table[state].any() else ""
         more = f" It lacks {len(reached) - 1:,} more such states." if len(reached) > 1 else ""
         raise InputError(
-            f"{name} says nothing for the state {transitions.labels.describe(state)}{partly}, "
-            f"which it can reach.{more}"
+            f"{name} says nothing for the state {transitions.labels.describe(int(state))}"
+            f"{partly}, which it can reach.{more}"
         )
     table[silent, :-1] = normalise(transitions.support[silent].sum(axis=2))[:, :, None]
     return table[:, :-1]

@@ -38,7 +38,7 @@ class RulePolicy:
 
     def checked(
         self, transitions: Transitions, rows: Array | bool = True, when: str = ""
-    ) -> "RulePolicy":
+    ) -> RulePolicy:
         """Refuse to be silent at these rows."""
         for u in range(transitions.shape[2] if self.sees_confounder else 1):
             if (silent := rows & ~self._table(transitions, u).any(axis=1)).any():

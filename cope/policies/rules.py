@@ -41,7 +41,7 @@ class Rules:
     chances: Array
     """[rule, action]. A last column has the chance of doing as the logging policy would."""
 
-    def given(self, column: str, value: Label) -> "Rules":
+    def given(self, column: str, value: Label) -> Rules:
         """The rules that hold at one value of a column, and that no longer read it."""
         if column not in self.conditions:
             return self

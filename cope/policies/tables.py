@@ -150,7 +150,7 @@ def _actions(sheet: Sheet, headings: Sequence[str], labels: Labels, chance: Arra
     for heading in headings:
         codes, distinct = factorise(sheet, heading)
         values = np.array([*map(tidy_label, distinct.to_pylist()), None], object)
-        sheet.refuse(heading, np.equal(values, None)[codes], "a policy's action cannot be blank.")  # type: ignore[call-overload]
+        sheet.refuse(heading, np.equal(values, None)[codes], "a policy's action cannot be blank.")
         parts.append((codes, values))
     joint, count = join([codes for codes, _ in parts], [len(values) for _, values in parts])
     rows = representatives(joint, count)

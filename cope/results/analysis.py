@@ -91,7 +91,7 @@ class Analysis:
     plan: Plan = field(default_factory=Plan)
     """What was added to the state of `log`, for the sake of these estimands."""
     stated: Mapping[str, Estimand] = field(default_factory=dict)
-    subgroups: Mapping[Label, "Analysis"] = field(default_factory=dict)
+    subgroups: Mapping[Label, Analysis] = field(default_factory=dict)
     left_out: Mapping[Label, str] = field(default_factory=dict)
     """Why each of the other subgroups has no value."""
 
@@ -154,16 +154,16 @@ class Analysis:
         )
         return (Concern("cut_short", text),)
 
-    def state(self, policies: Mapping[str, Any], called: str = NAMED) -> "Analysis":
+    def state(self, policies: Mapping[str, Any], called: str = NAMED) -> Analysis:
         """The analysis of these policies."""
         stated = {name: self._estimand(own, called.format(name)) for name, own in policies.items()}
         return replace(self, stated=stated)
 
-    def with_history(self) -> "Analysis":
+    def with_history(self) -> Analysis:
         """Its policies share one state, so that their differences are paired."""
         return replace(self, plan=self.search.plan(self.log.transitions, [*self.stated.values()]))
 
-    def but(self, **changes: Any) -> "Analysis":
+    def but(self, **changes: Any) -> Analysis:
         """Other options on the same transitions, which keep all that they have remembered."""
         changed = replace(self, **changes)
         vars(changed)["transitions"] = self.transitions

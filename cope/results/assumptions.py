@@ -42,7 +42,7 @@ class Assumption:
         return f"{self.text} {self.finding}".strip()
 
 
-def assumptions(results: Sequence["Result"]) -> list[Assumption]:
+def assumptions(results: Sequence[Result]) -> list[Assumption]:
     """For results that share an analysis."""
     analysis = results[0].analysis
     return [
@@ -54,7 +54,7 @@ def assumptions(results: Sequence["Result"]) -> list[Assumption]:
     ]
 
 
-def _verdict(results: Sequence["Result"], kinds: Sequence[str], passed: str) -> str:
+def _verdict(results: Sequence[Result], kinds: Sequence[str], passed: str) -> str:
     """What a check found, from the warnings that it would have raised."""
     raised = [own for result in results for own in result.concerns if own.kind in kinds]
     return f"The check failed: {brief_reason(raised[0])}." if raised else passed
@@ -64,7 +64,7 @@ def _has_steps(analysis: Analysis) -> bool:
     return longest(analysis.log.transitions) > 1
 
 
-def _confounding(results: Sequence["Result"]) -> Iterator[Assumption]:
+def _confounding(results: Sequence[Result]) -> Iterator[Assumption]:
     analysis = results[0].analysis
     log = analysis.transitions
     one = "One hidden confounder explains whatever else swayed the logged decisions."
@@ -110,7 +110,7 @@ def _no_confounding(analysis: Analysis) -> Assumption:
     )
 
 
-def _posterior(results: Sequence["Result"]) -> Iterator[Assumption]:
+def _posterior(results: Sequence[Result]) -> Iterator[Assumption]:
     analysis = results[0].analysis
     log = analysis.transitions
     if log.model:
@@ -131,7 +131,7 @@ def _posterior(results: Sequence["Result"]) -> Iterator[Assumption]:
         yield Assumption(NEXT_STATE[getattr(moments, "reward_uses_next_state", None)])
 
 
-def _features(result: "Result") -> Iterator[Assumption]:
+def _features(result: Result) -> Iterator[Assumption]:
     analysis = result.analysis
     if analysis.log.transitions.is_continuous:
         curvature = ", and rewards bend in the confounder only as the log shows"
@@ -143,7 +143,7 @@ def _features(result: "Result") -> Iterator[Assumption]:
         )
 
 
-def _overlap(results: Sequence["Result"]) -> Assumption:
+def _overlap(results: Sequence[Result]) -> Assumption:
     text = "The log shows what each policy would do, or the outcome lies within the logged range."
     shares = {own.name: own.diagnostics.get("unlogged_mass") for own in results}
     if None in shares.values():

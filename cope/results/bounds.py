@@ -54,7 +54,7 @@ def for_bounds(analysis: Analysis) -> Analysis:
 
 def bounds_dataset(
     analysis: Analysis, names: Sequence[str], odds: Sequence[float] | float | None = None
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Bounds on one policy's value, or on the first of two minus the second.
 
     The analysis is one from `for_bounds`.

@@ -17,7 +17,7 @@ ANCHORS = 12
 """The estimate is made in full for this many horizons. The band is interpolated between them."""
 
 
-def value_by_step(analysis: Analysis, estimand: Estimand, fit: Fit) -> "pd.DataFrame":
+def value_by_step(analysis: Analysis, estimand: Estimand, fit: Fit) -> pd.DataFrame:
     """The value that each shorter horizon would have, with its own interval."""
     import pandas as pd
 

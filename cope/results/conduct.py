@@ -43,7 +43,7 @@ class Conduct:
     """The step or the confounder, if the state alone does not decide."""
 
 
-def conduct(result: "Result") -> Conduct:
+def conduct(result: Result) -> Conduct:
     log = result.analysis.transitions
     features = features_of(log, result.analysis.search.space)
     logged = np.bincount(log.action, log.count, log.shape[1]) / log.rows
@@ -66,7 +66,7 @@ def conduct(result: "Result") -> Conduct:
 
 
 def _choices(log: Transitions, shares: Array, logged: Array) -> tuple[Choice, ...]:
-    return tuple(map(Choice, log.labels.actions, shares.tolist(), logged.tolist()))
+    return tuple(map(Choice, log.labels.actions, shares.tolist(), logged.tolist(), strict=True))
 
 
 def _rows_by_phase(log: Transitions, schedule: Schedule) -> list[Array]:
@@ -77,7 +77,7 @@ def _rows_by_phase(log: Transitions, schedule: Schedule) -> list[Array]:
     return [np.bincount(own, minlength=len(log.count)) for own in groups]
 
 
-def where_chosen(result: "Result", action: int) -> str:
+def where_chosen(result: Result, action: int) -> str:
     """Where the policy favours this action: exactly if a few labels say it, and else roughly."""
     likeliest, log = result.conduct.likeliest, as_recorded(result.analysis.transitions)
     if result.conduct.varies_with:

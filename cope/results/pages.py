@@ -23,13 +23,13 @@ def render(template: str, **values: Any) -> str:
     return TEMPLATES.get_template(template).render(wording=wording, sections=sections, **values)
 
 
-def result_fragment(result: "Result") -> str:
+def result_fragment(result: Result) -> str:
     tables = [sections.values([result]), sections.result_subgroups(result)]
     sentences = [wording.headline(result)]
     return render("notebook.html", sentences=sentences, tables=tables, results=[result])
 
 
-def comparison_fragment(comparison: "Comparison") -> str:
+def comparison_fragment(comparison: Comparison) -> str:
     sentences, tables = wording.verdicts(comparison)[:1], sections.comparison_tables(comparison)
     results = [*comparison.results.values()]
     return render("notebook.html", sentences=sentences, tables=tables, results=results)

@@ -28,7 +28,7 @@ Line = tuple[str, float, float, float]
 """A label, a value, and the ends of its interval."""
 
 
-def plot_result(result: "Result") -> Figure:
+def plot_result(result: Result) -> Figure:
     figure, grid = panels(2, 2) if result.horizon else panels(1, 3, width=4.4)
     estimate, *curve, overlap, balance = grid.ravel()
     lines = [(result.estimator, result.value, result.lower, result.upper)]
@@ -41,19 +41,19 @@ def plot_result(result: "Result") -> Figure:
     return figure
 
 
-def plot_weights(result: "Result") -> Figure:
+def plot_weights(result: Result) -> Figure:
     figure, grid = panels(1, 1, width=4.4, height=2.8)
     _weight_histogram(grid[0, 0], result)
     return figure
 
 
-def plot_by_step(comparison: "Comparison") -> Figure:
+def plot_by_step(comparison: Comparison) -> Figure:
     figure, grid = panels(1, 1, height=3.4)
     _curves(grid[0, 0], comparison.every)
     return figure
 
 
-def plot_comparison(comparison: "Comparison") -> Figure:
+def plot_comparison(comparison: Comparison) -> Figure:
     differences = comparison.differences[:MOST_BARS]
     values, by_step = comparison.every, bool(comparison.logged.horizon)
     height = max(1.3 + 0.4 * max(len(values), len(differences)), 3.4 * by_step)
@@ -71,9 +71,7 @@ def plot_comparison(comparison: "Comparison") -> Figure:
     return figure
 
 
-def plot_bounds(
-    title: str, bands: Mapping[str, "xr.Dataset"], *, marks_zero: bool = False
-) -> Figure:
+def plot_bounds(title: str, bands: Mapping[str, xr.Dataset], *, marks_zero: bool = False) -> Figure:
     """Sensitivity bounds against Γ."""
     figure, ((axes,),) = panels(1, 1, width=4.4, height=3 + 0.2 * len(bands))
     areas = [
@@ -88,7 +86,7 @@ def plot_bounds(
     return figure
 
 
-def _curves(axes: Axes, results: Sequence["Result"]) -> None:
+def _curves(axes: Axes, results: Sequence[Result]) -> None:
     """Each value from before the first step, with its band."""
     lines = []
     for result, colour in zip(results, cycle(COLOURS)):
@@ -113,7 +111,7 @@ def _forest(axes: Axes, lines: Sequence[Line], highlighted: int) -> None:
     axes.locator_params(axis="x", nbins=5)
 
 
-def _support(left: Axes, right: Axes, result: "Result") -> None:
+def _support(left: Axes, right: Axes, result: Result) -> None:
     weights, transitions = result.fit.estimate.weights, result.analysis.transitions
     if transitions.is_continuous or len(result.fit.ratio.d) != transitions.shape[0]:
         _weight_histogram(left, result)
@@ -125,7 +123,7 @@ def _support(left: Axes, right: Axes, result: "Result") -> None:
         right.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _weight_histogram(axes: Axes, result: "Result") -> None:
+def _weight_histogram(axes: Axes, result: Result) -> None:
     """The rows' own weights, as `Result.weights` has them."""
     rows, weights = result.analysis.log.rows, result.weights
     weights = weights if rows is None else weights.take(rows)
@@ -136,7 +134,7 @@ def _weight_histogram(axes: Axes, result: "Result") -> None:
     log_scale(axes, "y")
 
 
-def _columns(axes: Axes, result: "Result") -> None:
+def _columns(axes: Axes, result: Result) -> None:
     shown = result.balance[:MOST_BARS]
     axes.plot(shown["before"], range(len(shown)), "o", color=GREY, fillstyle="none", label="log")
     axes.plot(shown["after"], range(len(shown)), "o", color=BLUE, label="weighted log")
@@ -146,7 +144,7 @@ def _columns(axes: Axes, result: "Result") -> None:
     axes.legend(frameon=False, fontsize="small", ncols=2, loc="upper center", columnspacing=0.8)
 
 
-def _wanted(result: "Result") -> Array:
+def _wanted(result: Result) -> Array:
     """[s, a, u]: the share of the target's steps."""
     features = OneHot.of(result.analysis.transitions)
     chosen = choices(features, target_table(result), site_posterior(features))
@@ -154,7 +152,7 @@ def _wanted(result: "Result") -> Array:
     return normalise(mass.clip(0), axis=(0, 1, 2))
 
 
-def _overlap(axes: Axes, result: "Result") -> None:
+def _overlap(axes: Axes, result: Result) -> None:
     transitions = result.analysis.transitions
     rows, wanted = transitions.support.sum(axis=2), _wanted(result).sum(axis=2)
     taken = wanted > 1e-7
@@ -177,7 +175,7 @@ def _overlap(axes: Axes, result: "Result") -> None:
     )
 
 
-def _action_shares(result: "Result", weights: Array) -> tuple[list[str], Array, Array, Array]:
+def _action_shares(result: Result, weights: Array) -> tuple[list[str], Array, Array, Array]:
     """The share of each action and confounder value: logged, weighted, and under the policy."""
     transitions = result.analysis.transitions
     weighted = transitions.by_cell(weights[:, None] * transitions.expected)

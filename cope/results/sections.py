@@ -33,7 +33,7 @@ class Table:
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
-    spans: Sequence["Result | Difference"] = ()
+    spans: Sequence[Result | Difference] = ()
     """What is drawn beside each row, on one scale."""
     marks_zero: bool = False
 
@@ -53,11 +53,11 @@ class Table:
         return [tuple(row) for row in places.tolist()]
 
 
-def _intervals(result: "Result") -> str:
+def _intervals(result: Result) -> str:
     return f"{100 * result.level:g}% interval"
 
 
-def values(results: Sequence["Result"]) -> Table:
+def values(results: Sequence[Result]) -> Table:
     precision = wording.shared_precision(results)
     rows = [
         (
@@ -71,30 +71,30 @@ def values(results: Sequence["Result"]) -> Table:
     return Table("values", "Values", headings, rows, results)
 
 
-def _difference_row(comparison: "Comparison", found: "Difference", has_risks: bool) -> list[str]:
+def _difference_row(comparison: Comparison, found: Difference, has_risks: bool) -> list[str]:
     cells = [f"{found.policy} − {found.against}", with_span(found, "+")]
     if has_risks:
         cells.append(wording.ratio(comparison.risk_ratio(found.policy, found.against)))
     return [*cells, f"withheld: {found.reason}" if found.reason else found.qualified_verdict]
 
 
-def _difference_headings(comparison: "Comparison") -> list[str]:
+def _difference_headings(comparison: Comparison) -> list[str]:
     ratio = "Ratio of risks" if comparison.analysis.transitions.labels.is_event else "Ratio"
     return ["Policies", "Difference", *[ratio] * comparison.has_risks, "Verdict"]
 
 
-def differences(comparison: "Comparison") -> Table:
+def differences(comparison: Comparison) -> Table:
     found = wording.leading_differences(comparison)
     rows = [_difference_row(comparison, own, comparison.has_risks) for own in found]
     return Table("differences", "Differences", _difference_headings(comparison), rows, found, True)
 
 
-def _by(result: "Result") -> str:
+def _by(result: Result) -> str:
     subgroups = result.analysis.log.subgroups
     return subgroups.heading if subgroups else ""
 
 
-def subgroup_values(results: Sequence["Result"], parts: Sequence[Sequence["Result"]]) -> Table:
+def subgroup_values(results: Sequence[Result], parts: Sequence[Sequence[Result]]) -> Table:
     """`parts` has these results in each subgroup."""
     rows = []
     for (label, analysis), own in zip(results[0].analysis.subgroups.items(), parts, strict=True):
@@ -105,7 +105,7 @@ def subgroup_values(results: Sequence["Result"], parts: Sequence[Sequence["Resul
     return Table("subgroup-values", "Values by subgroup", headings, rows)
 
 
-def subgroup_differences(comparison: "Comparison") -> Table:
+def subgroup_differences(comparison: Comparison) -> Table:
     found = [
         (label, part, part.difference(own.policy, own.against))
         for own in wording.leading_differences(comparison)
@@ -120,7 +120,7 @@ def subgroup_differences(comparison: "Comparison") -> Table:
     return Table("subgroups", "Differences by subgroup", headings, rows, spans, True)
 
 
-def comparison_tables(comparison: "Comparison") -> list[Table]:
+def comparison_tables(comparison: Comparison) -> list[Table]:
     """The values and their differences, in all and then by subgroup."""
     whole, *parts = (own.every for own in (comparison, *comparison.subgroups.values()))
     return [
@@ -131,11 +131,11 @@ def comparison_tables(comparison: "Comparison") -> list[Table]:
     ]
 
 
-def result_subgroups(result: "Result") -> Table:
+def result_subgroups(result: Result) -> Table:
     return subgroup_values([result], [[own] for own in result.subgroups.values()])
 
 
-def by_step(results: Sequence["Result"]) -> Table:
+def by_step(results: Sequence[Result]) -> Table:
     """A few steps, the last among them."""
     steps = np.unique(np.ceil(np.linspace(0, results[0].horizon or 0, MOST_ROWS + 1)))[1:]
     rows = [
@@ -145,7 +145,7 @@ def by_step(results: Sequence["Result"]) -> Table:
     return Table("steps", "By step", ("Steps", *(str(own.name) for own in results)), rows)
 
 
-def actions(result: "Result") -> Table:
+def actions(result: Result) -> Table:
     """The policy's commonest actions, and where it leaves the choice to usual care."""
     choices = result.conduct.actions
     common = sorted(range(len(choices)), key=lambda own: -choices[own].share)[:MOST_ROWS]
@@ -162,7 +162,7 @@ def actions(result: "Result") -> Table:
     return Table("actions", "What the policy does", headings, rows)
 
 
-def uncertainty(result: "Result") -> Table:
+def uncertainty(result: Result) -> Table:
     precision, interval = precision_of(result), result.interval
     rows = [
         ("standard error", number(result.std_error, precision), "sampling; more rows shrink it"),
@@ -180,10 +180,10 @@ def uncertainty(result: "Result") -> Table:
     return Table("uncertainty", "Uncertainty", (), [] if np.isnan(result.lower) else rows)
 
 
-def baselines(results: Sequence["Result"]) -> Table:
+def baselines(results: Sequence[Result]) -> Table:
     precision = wording.shared_precision(results)
 
-    def cell(result: "Result", name: str) -> str:
+    def cell(result: Result, name: str) -> str:
         return number(result.baselines[name].value, precision) if name in result.baselines else ""
 
     rows = [
@@ -195,7 +195,7 @@ def baselines(results: Sequence["Result"]) -> Table:
     return Table("baselines", "Baselines", headings, rows)
 
 
-def weights(result: "Result") -> Table:
+def weights(result: Result) -> Table:
     found = result.diagnostics
     effective, largest = (found.get(name, np.nan) for name in ("effective_rows", "largest_weight"))
     rows = [
@@ -213,7 +213,7 @@ def weights(result: "Result") -> Table:
     return Table("weights", "Weights", (), rows)
 
 
-def balance(result: "Result") -> Table:
+def balance(result: Result) -> Table:
     """The columns that were furthest from the policy's, or that still are."""
     shown = result.balance.loc[result.balance.max(axis=1).nlargest(MOST_ROWS).index]
     rows = [(name, f"{before:.2f}", f"{after:.2f}") for name, before, after in shown.itertuples()]
@@ -221,7 +221,7 @@ def balance(result: "Result") -> Table:
     return Table("balance", title, ("Column", "Before", "After"), rows)
 
 
-def columns(result: "Result") -> Table:
+def columns(result: Result) -> Table:
     """Each role's headings. Few of the unused ones are named."""
     headings: dict[str, list[str]] = {}
     for heading, role in sorted(result.columns.items(), key=lambda own: own[1] == "unused"):

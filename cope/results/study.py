@@ -67,7 +67,7 @@ def _storable(values: Sequence[Any]) -> list[Any]:
 def open_study(path: Path) -> xr.Dataset:
     try:
         dataset = xr.load_dataset(path)
-    except (OSError, ValueError, TypeError, IndexError):
+    except OSError, ValueError, TypeError, IndexError:
         problem = "is not a whole NetCDF file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}.") from None
     return check_study(dataset, str(path))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 WIDTH = 96
 
 
-def summarise(result: "Result", comparison: "Comparison | None" = None) -> str:
+def summarise(result: Result, comparison: Comparison | None = None) -> str:
     """A `comparison` adds that of this one policy with the logged one."""
     departs = (
         f"The policy departs from the log at {wording.percent(result.conduct.departs)} of its rows."
@@ -36,7 +36,7 @@ def summarise(result: "Result", comparison: "Comparison | None" = None) -> str:
     )
 
 
-def summarise_comparison(comparison: "Comparison") -> str:
+def summarise_comparison(comparison: Comparison) -> str:
     results = [*comparison.results.values()]
     if len(results) == 1:
         return summarise(results[0], comparison)
@@ -50,7 +50,7 @@ def summarise_comparison(comparison: "Comparison") -> str:
     )
 
 
-def _closing(results: Sequence["Result"]) -> list[str]:
+def _closing(results: Sequence[Result]) -> list[str]:
     roles = sections.columns(results[0]).rows
     parts = [role if names == role else f"{role} = {names}" for role, names in roles]
     return [
@@ -67,7 +67,7 @@ def _join(*parts: str) -> str:
 def _table(table: Table) -> str:
     rows = [*filter(None, [table.headings]), *table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    lines = ("  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
     return "\n".join([table.title, *lines]) if table else ""
 
 

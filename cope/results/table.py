@@ -67,7 +67,10 @@ def _with_error(value: float, error: float, unit: str) -> str:
 
 def _aligned(cells: Cells) -> Cells:
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    return [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells]
+    return [
+        [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        for row in cells
+    ]
 
 
 def in_columns(cells: Cells) -> str:

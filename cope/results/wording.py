@@ -78,7 +78,7 @@ def precision_of(found: Spanned) -> float:
     return (found.upper - found.lower) / 4
 
 
-def shared_precision(results: Sequence["Result"]) -> float:
+def shared_precision(results: Sequence[Result]) -> float:
     """One precision for a table of several policies."""
     return min(
         precision_of(own) for own in results if own.estimator != "logged" or own is results[0]
@@ -106,7 +106,7 @@ def ratio(found: Spanned) -> str:
     return with_span(found, precision=min(precision_of(found), 0.1)).replace("inf", "∞")
 
 
-def headline(result: "Result") -> str:
+def headline(result: Result) -> str:
     value = figure(result, result.level)
     return opening(result.analysis, f"The policy's {meaning(result.analysis)} is {value}.")
 
@@ -167,7 +167,7 @@ def added_history(analysis: Analysis) -> str:
     return ", and the ".join(name for _, name in history.added) if history else ""
 
 
-def leading_differences(comparison: "Comparison", most: int = MOST_PAIRS) -> list["Difference"]:
+def leading_differences(comparison: Comparison, most: int = MOST_PAIRS) -> list[Difference]:
     """All of a few, or else the best policy against each other, the nearest first."""
     if math.comb(len(comparison.names), 2) <= most:
         return comparison.differences
@@ -177,7 +177,7 @@ def leading_differences(comparison: "Comparison", most: int = MOST_PAIRS) -> lis
     return [comparison.difference(best.name, own.name) for own in ranked if own is not best]
 
 
-def verdicts(comparison: "Comparison", *, opens: bool = True) -> list[str]:
+def verdicts(comparison: Comparison, *, opens: bool = True) -> list[str]:
     """If they are to open a summary, the first says what the values are."""
     if not (leading := leading_differences(comparison, MOST_SENTENCES)):
         return [headline(comparison.every[0])] * opens
@@ -187,7 +187,7 @@ def verdicts(comparison: "Comparison", *, opens: bool = True) -> list[str]:
     return [sentence, *(_verdict(comparison, own) for own in others)]
 
 
-def _verdict(comparison: "Comparison", difference: "Difference", *, opens: bool = False) -> str:
+def _verdict(comparison: Comparison, difference: Difference, *, opens: bool = False) -> str:
     one, other = (repr(name) for name in (difference.policy, difference.against))
     if difference.against not in comparison.results:
         other = "the logged policy"
@@ -209,7 +209,7 @@ def _verdict(comparison: "Comparison", difference: "Difference", *, opens: bool 
     return f"{one} is {difference.verdict} than {other}{assuming}. The difference is {gap}."
 
 
-def all_warnings(results: Sequence["Result"]) -> list[str]:
+def all_warnings(results: Sequence[Result]) -> list[str]:
     """Each warning once, with the policies' names unless it concerns them all.
 
     A subgroup's are given if the whole log has none of their kind.

@@ -42,7 +42,7 @@ def in_classes(log: Transitions, switching: Array) -> Transitions:
     )
 
     def crossed(codes: Array, size: int) -> Array:
-        return np.where(codes == UNKNOWN, UNKNOWN, own * size + codes)
+        return np.asarray(np.where(codes == UNKNOWN, UNKNOWN, own * size + codes))
 
     if plain.is_continuous:
         now, then = (0 * row if x is None else x for x in (history.stratum, history.next_stratum))

@@ -120,7 +120,7 @@ class Features(ABC):
     def _arrivals(self, weights: Array) -> Array: ...
 
     @abstractmethod
-    def moves(self, choices: Array, onward: "Regression") -> Edges:
+    def moves(self, choices: Array, onward: Regression) -> Edges:
         """The chain of a policy's choices [site, action, j], by the regression `onward`."""
 
     @abstractmethod
@@ -332,10 +332,10 @@ class Features(ABC):
         return gram.reshape(-1, m * r, m * r) + prior
 
     @cached_property
-    def imagined(self) -> Array | float:
+    def imagined(self) -> Array:
         """The Gram matrix of the ridge's rows. Their U is known, and mixed as in the whole log."""
         if self.ridge is None:
-            return 0.0
+            return np.zeros(())
         share, posterior = self.transitions.count / self.transitions.rows, self.posterior
         square = np.array([share @ posterior.with_itself(j) for j in range(posterior.size)])
         mean = square @ posterior.one

@@ -22,7 +22,7 @@ class OneHot(Features):
     is_tabular: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, transitions: Transitions) -> "OneHot":
+    def of(cls, transitions: Transitions) -> OneHot:
         # A log remembers its features. A strong link back would keep both alive too long.
         return cls(
             weakref.proxy(transitions),

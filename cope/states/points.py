@@ -37,7 +37,7 @@ class Standardiser:
     """The columns that are neither constant nor a copy of an earlier one."""
 
     @classmethod
-    def of(cls, rows_of: Callable[[slice], Array], count: int) -> "Standardiser":
+    def of(cls, rows_of: Callable[[slice], Array], count: int) -> Standardiser:
         """Of a matrix that is read in batches. A blank counts as its column's mean."""
         sums, seen, squares = np.zeros(1), np.zeros(1), np.zeros((1, 1))
         for values in map(rows_of, slices(count)):

@@ -53,7 +53,7 @@ class Regression:
     @cached_property
     def _shared_inverse(self) -> Array:
         """[stratum, j, j]."""
-        shared, ridge = np.asarray(self.features.shared), np.asarray(self.features.imagined)
+        shared, ridge = np.asarray(self.features.shared), self.features.imagined
         kept = (ridge - ridge @ self.inverse @ ridge).reshape(-1, len(shared), *ridge.shape[1:])
         flat = shared.reshape(-1, shared.shape[2])
         information = flat.T @ (kept @ shared).reshape(len(kept), *flat.shape)

@@ -52,7 +52,7 @@ class Smooth(Features):
     is_tabular: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, transitions: Transitions, space: Space) -> "Smooth":
+    def of(cls, transitions: Transitions, space: Space) -> Smooth:
         if censored(transitions).all() and not transitions.starts.any():
             raise InputError(
                 "No row of the log has a next state, so the ratio cannot be estimated."

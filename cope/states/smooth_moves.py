@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class SmoothMoves:
-    features: "Smooth"
+    features: Smooth
 
     def following(self, values: Array) -> Array:
         found = np.empty((len(self.features.site), *values.shape[1:]))

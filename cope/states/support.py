@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @remembered
-def propensity(features: "Smooth") -> tuple[Array, Array]:
+def propensity(features: Smooth) -> tuple[Array, Array]:
     """P(a | s) by least squares [site, action], and the most that its standard error can be."""
     variance = np.empty(len(features.site))
     for block, rows, state in features.batches():
@@ -21,7 +21,7 @@ def propensity(features: "Smooth") -> tuple[Array, Array]:
     return features.state_values(features.state_solve(taken)), np.sqrt(variance.clip(0))[:, None]
 
 
-def action_leverages(features: "Smooth", least: float) -> Array:
+def action_leverages(features: Smooth, least: float) -> Array:
     """[site, action]: the variance of each action's fit at each state, for unit noise.
 
     It is zero where it is sure to be under `least`.

@@ -26,7 +26,7 @@ class Lookup:
         found = self.table.take(self.index[rows], axis=0)
         return np.hstack([found, self.beside[rows]]) if self.beside.shape[1] else np.asarray(found)
 
-    def of_rows(self, rows: Array) -> "Lookup":
+    def of_rows(self, rows: Array) -> Lookup:
         return Lookup(self.table[self.index[rows]], np.arange(len(rows)), self.beside[rows])
 
     def times(self, coefficients: Array) -> Array:

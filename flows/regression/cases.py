@@ -32,14 +32,14 @@ class Case:
     reference_seeds: int = fresh.REFERENCE_SEEDS
 
     @classmethod
-    def stored(cls, name: str, case: dict[str, Any]) -> "Case":
+    def stored(cls, name: str, case: dict[str, Any]) -> Case:
         """A case whose settings the baseline holds."""
         names = case["fresh_estimators"]
         again = Study.model_validate(case["study"] | {"estimators": names}) if names else None
         return cls(name, Study.model_validate(case["study"]), again)
 
     @classmethod
-    def own(cls, path: Path) -> "Case":
+    def own(cls, path: Path) -> Case:
         """A study as its file has it today. Fresh seeds run only at its smallest size."""
         add_folders([str(path.resolve().parent)])
         study = read_study(path)

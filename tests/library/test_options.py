@@ -97,3 +97,20 @@ def test_importing_the_library_stays_light():
     heavy = {"scipy.stats", "scipy.optimize", "pandas", "xarray", "matplotlib", "jinja2", "prefect"}
     assert "cope.evaluation" in loaded
     assert not heavy & set(loaded)
+
+
+def test_a_policys_annotations_may_name_what_is_not_imported():
+    def policy(state: Unimported) -> Unimported:  # noqa: F821
+        return 1
+
+    log = cope.environment("modelwin").log(50)
+    found, table = (cope.evaluate(log, own, horizon=3) for own in (policy, {"action": [1]}))
+    assert found.value == table.value
+
+
+def test_public_signatures_can_be_read():
+    public = [getattr(cope, name) for name in cope.__all__]
+    members = [own for owner in public if inspect.isclass(owner) for own in vars(owner).values()]
+    functions = [own for own in public + members if inspect.isfunction(own)]
+    assert all(inspect.signature(own).parameters is not None for own in functions)
+    assert cope.Result.to_frame in functions

@@ -177,7 +177,7 @@ def test_numeric_states_get_the_bounds_of_the_labels_that_they_blur(options):
     blurred = log.assign(state=log.state + np.random.default_rng(0).random(len(log)) / 10)
     exact, found = (cope.sensitivity(own, chances, [1, 2], **options) for own in (log, blurred))
     width = float(exact.upper[1] - exact.lower[1])
-    assert found.to_array().values == pytest.approx(exact.to_array().values, abs=width / 12)
+    assert found.to_dataarray().values == pytest.approx(exact.to_dataarray().values, abs=width / 12)
 
 
 def test_tipping_does_not_depend_on_the_order_and_huge_odds_saturate():

@@ -138,3 +138,14 @@ def test_stage_outputs_survive_storage(name, tmp_path):
 def test_the_library_does_not_import_prefect(tmp_path):
     code = "import sys, cope; cope.evaluate; print('prefect' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"False"
+
+
+def test_a_class_keeps_its_fingerprint_when_it_moves_or_its_annotations_are_read():
+    def defined(blank_lines):
+        scope = {"__name__": "__main__"}
+        exec("\n" * blank_lines + "class Own:\n    size: int = 3", scope)
+        return scope["Own"]
+
+    first, moved = defined(0), defined(5)
+    assert moved.__annotations__ == {"size": int}
+    assert Fingerprint(first).digest == Fingerprint(moved).digest

@@ -40,14 +40,14 @@ class Fit:
         """[class, row]."""
         return self.smoothed().posterior[:, self.evidence.place]
 
-    def by_share(self) -> "Fit":
+    def by_share(self) -> Fit:
         """With the classes numbered from the most common."""
         order = np.argsort(-self.posterior().sum(axis=1), kind="stable")
         *by_class, noise = self.evidence.parts(self.theta)
         by_class[1] = by_class[1][:, order]
         return replace(self, theta=np.append(np.hstack(by_class)[order], noise))
 
-    def with_chain(self, start: Array, switching: Array) -> "Fit":
+    def with_chain(self, start: Array, switching: Array) -> Fit:
         """The same signs of each class, under another P(u₀) and P(u' | u)."""
         parts = self.evidence.parts(theta := self.theta.copy())
         parts[0][:, 0], parts[1][:] = np.log(start.clip(TINY)), np.log(switching.clip(TINY))

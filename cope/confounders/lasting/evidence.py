@@ -53,7 +53,7 @@ class Evidence:
     """Of its noise."""
 
     @classmethod
-    def of(cls, signs: Signs, age: Array, tick: Array, components: int) -> "Evidence":
+    def of(cls, signs: Signs, age: Array, tick: Array, components: int) -> Evidence:
         """`age` is of each tick, and `tick` of each of the rows that are used, which come first."""
         packing, rows = Packing.of(age), slice(len(tick))
         place, entries, contexts = np.argsort(packing.tick)[tick], [], []

@@ -29,7 +29,7 @@ class Packing:
     """How many pieces of its episode come before each."""
 
     @classmethod
-    def of(cls, age: Array) -> "Packing":
+    def of(cls, age: Array) -> Packing:
         """`age` has each tick's number within its episode."""
         length = max(SHORT, int(np.sqrt(age.max())))
         firsts = np.flatnonzero(age % length == 0)

@@ -37,7 +37,7 @@ class Sign:
     def is_measured(self) -> bool:
         return self.value.dtype.kind == "f"
 
-    def given(self, codes: Array) -> "Sign":
+    def given(self, codes: Array) -> Sign:
         return replace(self, context=_joined(self.context, codes))
 
 

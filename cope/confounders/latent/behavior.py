@@ -36,7 +36,7 @@ class TableBehavior:
         """[row, u, action]."""
         return np.asarray(self.parameters.take(context.indices, axis=0))
 
-    def refitted(self, context: Any, expected: Array) -> "TableBehavior":
+    def refitted(self, context: Any, expected: Array) -> TableBehavior:
         """The M step, from each row's expected counts [row, u, action]."""
         counts = sum_by(context.indices, expected, len(self.parameters))
         pooled = normalise(counts.sum(axis=0) + 0.5)
@@ -75,7 +75,7 @@ class SoftmaxBehavior:
         logits = np.tensordot(context, np.log(self.parameters), 1)
         return np.asarray(softmax(logits, axis=2))
 
-    def refitted(self, context: Any, expected: Array) -> "SoftmaxBehavior":
+    def refitted(self, context: Any, expected: Array) -> SoftmaxBehavior:
         """One step that is sure to raise the likelihood: Böhning's bound on the curvature."""
         coefficients, chances = np.log(self.parameters), self.chances(context)
         for u, weight in enumerate(expected.sum(axis=2).T):

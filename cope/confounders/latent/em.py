@@ -42,7 +42,7 @@ def fit_model(transitions: Transitions, classes: int | Literal["auto"] = "auto")
     free = sum(sizes) - len(sizes)
     # With more classes than this, the proxies' joint table would have too few cells to fit.
     most = max(min(len(sizes), 2), min(prod(sizes) // (free + 1), MOST_CLASSES))
-    criteria, best = {}, pooled
+    criteria, best = dict[str, float](), pooled
     for count in range(1, most + 1) if classes == "auto" else [classes]:
         model = _best_restart(
             replace(pooled, behavior=blank_behavior(transitions, count, pooled=True)), few

@@ -48,7 +48,7 @@ class Evidence:
     action: Array
     count: Array
 
-    def __getitem__(self, rows: Array) -> "Evidence":
+    def __getitem__(self, rows: Array) -> Evidence:
         return Evidence(self.levels[rows], self.context[rows], self.action[rows], self.count[rows])
 
 
@@ -118,7 +118,7 @@ class LatentModel:
         write_text(Path(path), json.dumps(stored, default=np.ndarray.tolist) + "\n", MODEL)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "LatentModel":
+    def load(cls, path: str | os.PathLike[str]) -> LatentModel:
         try:
             stored = json.loads(Path(path).read_bytes())
             if stored["format_version"] <= FORMAT:

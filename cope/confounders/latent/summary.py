@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from cope.confounders.latent.model import LatentModel
 
 
-def findings(model: "LatentModel") -> list[str]:
+def findings(model: LatentModel) -> list[str]:
     """What was found of a lasting confounder: in all, and then for each class."""
     if model.dynamics is None or model.classes == 1:
         return []
@@ -31,7 +31,7 @@ def findings(model: "LatentModel") -> list[str]:
     return found
 
 
-def summarise_model(model: "LatentModel") -> str:
+def summarise_model(model: LatentModel) -> str:
     rows = [("share of rows", model.prior)]
     for proxy, table in zip(model.proxies, model.readings, strict=True):
         shown = [1] if proxy.levels == ("no", "yes") else range(len(proxy.levels))

@@ -160,7 +160,7 @@ class Trial:
         found = influence.slope[group] * log.ordered.deviation + influence.offset[group]
         return np.asarray(found + influence.start[group] * (self.past.step == 0))
 
-    def agrees_with(self, other: "Trial") -> bool:
+    def agrees_with(self, other: Trial) -> bool:
         """Whether every estimate's change, and the noise that could hide one, are negligible."""
         for mine, theirs in zip(self.errors, other.errors, strict=True):
             change = self.by_row(mine) - other.by_row(theirs)

@@ -75,12 +75,12 @@ class Addition(ABC):
         """The ways in which a term could be too simple."""
         return [replace(self, form="slopes")] if self.form == "term" else []
 
-    def replaces(self, other: "Addition") -> bool:
+    def replaces(self, other: Addition) -> bool:
         """Whether it holds all that `other` does."""
         is_richer = FORMS.index(self.form) >= FORMS.index(other.form)
         return is_richer and self._includes(replace(other, form=self.form))
 
-    def _includes(self, other: "Addition") -> bool:
+    def _includes(self, other: Addition) -> bool:
         return self == other
 
 

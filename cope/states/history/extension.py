@@ -33,7 +33,7 @@ class Plan:
     refits: bool = False
     """Whether the log's own latent model is fitted again, to the labels with their history."""
 
-    def plus(self, addition: Addition) -> "Plan":
+    def plus(self, addition: Addition) -> Plan:
         kept = (own for own in self.additions if not addition.replaces(own))
         return replace(self, additions=(*kept, addition))
 

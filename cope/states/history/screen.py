@@ -92,9 +92,9 @@ def _any_sign(found: Innovations, timeline: Timeline, step: Array) -> bool:
                 return True
     lags = min(FAR, last, len(step) // 2)
     pairs = [(0, j, lags) for j in range(count)] + [(1, 0, min(lags, NEAR))]
-    for i, j, reach in pairs if lags > 1 else ():
-        sums = np.correlate(outcomes[i, 1:], earlier[j, :-reach], "valid")
-        if float(np.abs(sums).max()) ** 2 > _OTHER * noise[i] * energy[j] > 0:
+    for effect, cause, reach in pairs if lags > 1 else ():
+        sums = np.correlate(outcomes[effect, 1:], earlier[cause, :-reach], "valid")
+        if float(np.abs(sums).max()) ** 2 > _OTHER * noise[effect] * energy[cause] > 0:
             return True
     return _steps_differ(outcomes[0], step, float(noise[0]))
 

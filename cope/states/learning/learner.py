@@ -40,7 +40,8 @@ def with_predictions(log: Transitions, learner: Any) -> Transitions:
     points = [scale(design(log.labels, *place)) for place in places]
     folds = [fold := _folds(log), fold, np.arange(len(points[-1])) % FOLDS][: len(points)]
     codes, bands = action_codes(log), action_bands(log)
-    typical = [own[len(own) // 2] for own in (np.flatnonzero(bands == b) for b in np.unique(bands))]
+    members = (np.flatnonzero(bands == band).tolist() for band in np.unique(bands))
+    typical = [own[len(own) // 2] for own in members]
     asked: dict[str, tuple[Array, list[int] | None]] = {
         "action": (codes[log.action, 0], None),
         "reward": (log.reward, typical),

@@ -48,7 +48,7 @@ class Network:
         parts = self.residual, self._coefficients, self.weights
         return sum(float(np.vdot(part, part)) for part in parts)
 
-    def improved(self, trials: int) -> "Network":
+    def improved(self, trials: int) -> Network:
         """The coefficients are solved for at each trial, so only the weights are damped."""
         best, damping, count = self, self.damping, self.weights.size
         for _ in range(trials):

@@ -26,7 +26,7 @@ class _Bins:
     knots: Array
 
     @classmethod
-    def of(cls, column: Array) -> "_Bins":
+    def of(cls, column: Array) -> _Bins:
         ordered = column[order := np.argsort(column)]
         cuts = ordered.searchsorted(ordered[np.arange(1, BINS) * len(column) // BINS], "right")
         cuts = np.unique(np.append(cuts, ordered.searchsorted(ordered[-1])))
@@ -70,7 +70,7 @@ class Proposer:
         return found
 
     @cached_property
-    def _bins(self) -> list["_Bins"]:
+    def _bins(self) -> list[_Bins]:
         return [_Bins.of(column) for column in self.columns]
 
     @cached_property

@@ -53,7 +53,7 @@ class Sample:
 
 def select(sample: Sample, most: int) -> list[Term]:
     """Each round proposes terms for each residual, and then chooses afresh among old and new."""
-    proposer, chosen, before = Proposer(sample.columns), list[Term](), np.inf
+    proposer, chosen, before = Proposer(sample.columns), list[Term](), np.full(1, np.inf)
     for _ in counted(range(ROUNDS), "Choosing features"):
         outcomes, residuals = residuals_of(sample, chosen)
         # A residual is settled once a round has gained less on it than a term must.
@@ -102,7 +102,7 @@ def _next_value(sample: Sample, features: Array, inverse: Array, chosen: Sequenc
         for _ in range(2 * unknown.any()):
             ahead = np.where(unknown, inverse @ (features @ ahead) @ features, ahead)
     # In the reward's units, where it is the smaller part of the return.
-    return np.asarray((ahead - ahead.mean()) / max(ahead.std(), 1))
+    return np.asarray((ahead - ahead.mean()) / max(float(ahead.std()), 1))
 
 
 def _forward(
