@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, gammaincinv, logit, ndtri, stdtrit
 
 from cope.core.arrays import TINY, normalise
-from cope.core.conventions import FEW_ROWS
+from cope.core.conventions import FEW_ROWS, HINT
 from cope.core.endings import LOST
 from cope.core.stages import Concern
 from cope.inference.concerns import mixing_concern
@@ -54,11 +54,11 @@ def with_rare_moves(
     down, up = (np.abs(ends - share) / plain).clip(1)
     # The value lies between the parts' own rewards, and each part has at least a few rows.
     margin = ndtri((1 + level) / 2) * np.sqrt(transitions.reward_variance / FEW_ROWS)
-    rewards = found.rewards[logged > 0]
-    limits = (
-        max(rewards.min() - margin, errors.limits[0]),
-        min(rewards.max() + margin, errors.limits[1]),
+    tail = min(FEW_ROWS / 2 / transitions.rows, HINT)
+    least, most = np.quantile(
+        found.rewards, [tail, 1 - tail], weights=logged, method="inverted_cdf"
     )
+    limits = max(least - margin, errors.limits[0]), min(most + margin, errors.limits[1])
     return replace(errors, stretch=(down, up), limits=limits), mixing_concern(
         float(relaxation), float(seen)
     )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cope.results.result import Result
 
 
-def target_table(result: "Result") -> Array:
+def target_table(result: Result) -> Array:
     """π[site, action, u]. One that depends on the step is averaged over the steps."""
     features, ratio = (
         features_of(result.analysis.transitions, result.analysis.search.space),
@@ -33,7 +33,7 @@ def target_table(result: "Result") -> Array:
     return overall(features, tables[: len(masses)], masses)
 
 
-def target_visits(result: "Result") -> Array:
+def target_visits(result: Result) -> Array:
     """[site, action], in rows."""
     log = result.analysis.transitions
     features, d = features_of(log, result.analysis.search.space), result.fit.ratio.d
@@ -42,7 +42,7 @@ def target_visits(result: "Result") -> Array:
     return np.asarray(features.by_site(visits)[:, None] * chances)
 
 
-def balance(result: "Result") -> "pd.DataFrame":
+def balance(result: Result) -> pd.DataFrame:
     """Standardised mean differences between the rows of each action and the target's visits to it.
 
     They are averaged over the actions as a root mean square. A label column has its worst label's.
@@ -78,6 +78,8 @@ def balance(result: "Result") -> "pd.DataFrame":
 
     columns = state_columns(as_recorded(log))
     found = {own: imbalance(columns[own][one]) for own in as_recorded(log).labels.state_headings}
+    for own in log.labels.derived:
+        found[own] = imbalance(np.asarray(log.features)[one, log.labels.features.index(own)])
     for own in log.labels.blanks:
         found[own] = np.maximum(found[own], imbalance(np.isnan(columns[own][one]))).tolist()
     table = pd.DataFrame.from_dict(found, "index", float, ["before", "after"]).rename_axis("column")

@@ -284,3 +284,36 @@ def test_the_papers_ratio_takes_history_that_is_crossed_with_numbers():
     assert found.analysis.transitions.history.stratum.max() > 0
     for name in ("ips", "direct", "doubly_robust"):
         assert found.baselines[name].value == pytest.approx(np.exp(-2), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_clock_among_numeric_columns_keeps_time(seed):
+    """Treatment never stops once begun, and pays by the months on it. The target begins at 2."""
+    rng, count, steps = np.random.default_rng(seed), 8_000, []
+    x, months = rng.normal(size=count), np.zeros(count, int)
+    for _ in range(8):
+        action = 1 * ((months > 0) | (rng.random(count) < 0.1 + 0.3 * expit(x)))
+        steps.append((x, months, action, action * months**0.5 - x + rng.normal(size=count)))
+        x, months = 0.8 * x - 0.3 * action + rng.normal(0, 0.6, count), months + action
+    x, months, action, reward = (np.transpose(own) for own in zip(*steps, strict=True))
+    state = {"state_x": x, "state_on": months > 0, "state_months": months, "state_t": np.arange(8)}
+    rule = {"state_on": [True, None, None], "state_t": [None, ">=2", None], "action": [1, 1, 0]}
+    found = cope.evaluate(panel(**state, action=action, reward=reward), rule, horizon=8)
+    assert found.history == ["time"]
+    assert is_near(found, sum(k**0.5 + 1.5 * (1 - 0.8**k) for k in range(6)), 0.35)
+
+
+def test_a_persons_own_level_is_not_moved_by_the_target():
+    """It sways the reward and the next state. The action follows the state alone."""
+    errors = []
+    for seed in range(14, 20):
+        rng, steps = np.random.default_rng(seed), []
+        x, level = rng.normal(size=(2, 2_000))
+        for _ in range(6):
+            action = 1 * (rng.random(2_000) < 0.2 + 0.6 * expit(1.5 * x))
+            steps.append((x, action, level + x - action / 2 + rng.normal(size=2_000)))
+            x = (x + level) / 2 - 0.3 * action + rng.normal(0, 0.7, 2_000)
+        x, action, reward = (np.transpose(own) for own in zip(*steps, strict=True))
+        found = cope.evaluate(panel(state=x, action=action, reward=reward), ALWAYS, horizon=6)
+        errors.append((found.value + sum(1.1 - 0.6 * 0.5**k for k in range(6))) / found.std_error)
+    assert abs(np.mean(errors)) < 2.5 / len(errors) ** 0.5

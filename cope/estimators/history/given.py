@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from cope.core.columns import design_names
 from cope.core.criteria import Criterion
+from cope.core.pooling import longest
 from cope.core.stages import Estimand, Schedule
 from cope.core.transitions import Transitions
 from cope.policies.adapted import adapted
@@ -13,6 +15,8 @@ from cope.policies.labelled import uneven_targets
 from cope.states.history.additions import LAST_ACTION, STEP_BY_STEP, Addition
 from cope.states.history.extension import Plan, extended
 from cope.states.history.horizons import counters, follows_step, step_limit
+
+ROWS_PER_COEFFICIENT = 10
 
 
 def given_plan(log: Transitions, estimands: Sequence[Estimand], kinds: Sequence[str]) -> Plan:
@@ -24,6 +28,8 @@ def given_plan(log: Transitions, estimands: Sequence[Estimand], kinds: Sequence[
         drops = bool(kinds) and all(_is_needless(log, heading, estimands) for heading in found)
         restarts = not (drops or criterion.is_sum)
         plan = replace(plan, counters=found, drops_counters=drops, restarts=restarts)
+    if criterion.is_sum and "time" in kinds and _has_rough_clock(log):
+        plan = plan.plus(STEP_BY_STEP)
     if any(own.target is None for own in estimands) and uneven_targets(log) is not None:
         for addition in (STEP_BY_STEP, LAST_ACTION):
             larger = with_addition(plan, addition, log, criterion)
@@ -37,6 +43,19 @@ def with_addition(plan: Plan, addition: Addition, log: Transitions, criterion: C
     is_endless = not (criterion.is_sum or log.terminated.any())
     return replace(
         plan.plus(addition), restarts=plan.restarts or (addition.counts_up and is_endless)
+    )
+
+
+def _has_rough_clock(log: Transitions) -> bool:
+    """Whether the step is one of a smooth state's columns, and has rows for fits of its own.
+
+    As a mere term it does not keep time: the fitted chain would move mass between the steps.
+    """
+    if log.features is None or log.lasting:
+        return False
+    coefficients = longest(log) * log.shape[1] * len(design_names(log.labels))
+    return log.rows >= ROWS_PER_COEFFICIENT * coefficients and any(
+        follows_step(log, heading) for heading in counters(log)
     )
 
 

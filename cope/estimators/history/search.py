@@ -21,10 +21,10 @@ from cope.estimators.history.given import given_plan, with_addition
 from cope.estimators.history.trial import Planned, Trial
 from cope.estimators.unconfounded import averaged_estimand
 from cope.states.choice import features_of
-from cope.states.history.additions import KINDS, LAST_ACTION, Addition
+from cope.states.history.additions import KINDS, LAST_ACTION, Addition, Running
 from cope.states.history.candidates import PLAINEST
 from cope.states.history.extension import Plan
-from cope.states.history.past import Past
+from cope.states.history.past import MOST_DUMMIES, Past, Source
 from cope.states.history.sample import samples
 from cope.states.history.screen import shows_memory
 from cope.states.space import Space
@@ -92,7 +92,7 @@ class HistorySearch:
             plan = trial.plan
         with suppress(CopeError):  # What stops a trial's estimate will stop the real one too.
             left = trial.delayed_effect() if trial.has_memory else 0.0
-            trial = trial if self.kinds else _pruned(trial, start)
+            trial = trial if self.kinds else _with_companions(_pruned(trial, start))
             plan = replace(trial.plan, has_memory=trial.has_memory, delayed_effect=left)
             return replace(plan, refits=plan.refits and bool(plan.additions))
         return given
@@ -172,6 +172,24 @@ def _pruned(full: Trial, given: Plan) -> Trial:
         # Time that evens out by the horizon still shapes the value by step.
         elif not (addition.kind == "time" and has_horizon) and smaller.agrees_with(full):
             trial = smaller
+    return trial
+
+
+def _with_companions(trial: Trial) -> Trial:
+    """Beside a running level of the rewards, those of the actions and the states.
+
+    A target changes both, and so moves that level although the person's own is as it was. Each
+    may be too weak to be found alone.
+    """
+    log, criterion = trial.past.transitions, trial.estimands[0].criterion
+    levels = (own for own in trial.plan.additions if isinstance(own, Running) and own.reads_rewards)
+    if (level := next(levels, None)) is None:
+        return trial
+    sources: list[Source] = ["action", "state"] if log.shape[0] <= MOST_DUMMIES else ["action"]
+    for companion in (Running(source, level.decay) for source in sources):
+        if not any(own.replaces(companion) for own in trial.plan.additions):
+            larger = replace(trial, plan=with_addition(trial.plan, companion, log, criterion))
+            trial = larger if larger.fits else trial
     return trial
 
 

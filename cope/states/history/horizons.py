@@ -53,9 +53,13 @@ def counters(transitions: Transitions) -> tuple[str, ...]:
 
 
 def follows_step(transitions: Transitions, heading: str) -> bool:
-    """Whether a label column says no more than the step does."""
-    past, place = Past(transitions), transitions.labels.state_columns.index(heading)
-    rank = past.of_rows(_ranks(transitions, place)[transitions.state])
+    """Whether a column says no more than the step does."""
+    past, labels = Past(transitions), transitions.labels
+    if transitions.features is not None and heading in labels.features:
+        rank = past.of_rows(transitions.features[:, labels.features.index(heading)])
+    else:
+        place = labels.state_columns.index(heading)
+        rank = past.of_rows(_ranks(transitions, place)[transitions.state])
     by_step = np.zeros(past.step.max() + 1, rank.dtype)
     by_step[past.step] = rank
     return bool((by_step[past.step] == rank).all())
