@@ -158,7 +158,9 @@ def _is_number(transitions: Transitions, column: Column, signs: Sequence[Sign]) 
         bends = bends[fewest > kurtosis]  # The mean of a few rare events is far from normal.
         # Neighbouring bends share values, so a run of them is worth about half as many.
         odd = np.count_nonzero(bends > chdtri(1, HINT))
-        if odd and bdtrc((odd - 1) // 2, (len(bends) + 1) // 2, HINT) < ALARM:
+        are_many = odd and bdtrc((odd - 1) // 2, (len(bends) + 1) // 2, HINT) < ALARM
+        # Their count assumes normal noise. Their sum does not, but one sharp step would sway it.
+        if are_many and chdtrc(len(bends) / 2, bends.sum() / 2) < ALARM:
             return False
     return True
 

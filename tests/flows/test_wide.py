@@ -1,5 +1,8 @@
 """Wide logs through the command line, the flows and the report."""
 
+import json
+
+import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
@@ -35,6 +38,17 @@ def test_the_flow_gives_the_librarys_subgroups(shell, tmp_path):
     assert "ward" in direct
     for _ in range(2):  # The second run reads the cache.
         assert direct.strip() in shell(*arguments, "--cache", "c")
+
+
+def test_ranks_and_a_surface_come_back_from_the_cache(shell, tmp_path):
+    log = cope.environment("clinic", columns=10, shape="tangled").log(4_000, 1).to_pandas()
+    log.assign(state_lab=np.exp(3 * log.state_0)).to_parquet(tmp_path / "log.parquet")
+    (tmp_path / "all.csv").write_text("action\n1\n")
+    arguments = ["evaluate", "log.parquet", "--policy", "all.csv", "--horizon", "1"]
+    direct = shell(*arguments, "--json")
+    assert "rank of state_lab" in direct
+    assert "a smooth surface" in direct
+    assert shell.json(*arguments, "--cache", "c")["policies"] == json.loads(direct)["policies"]
 
 
 def test_a_study_learns_features(tmp_path):

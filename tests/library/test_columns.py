@@ -126,3 +126,10 @@ def test_an_event_and_a_loss_are_not_proposed_as_state_or_reward():
         gain(log)
     for role in ("'event': ['Stroke']", "'truncated': ['Lost']", "'state': ['Age', 'SBP']"):
         assert role in str(error.value)
+
+
+def test_a_yes_or_no_outcome_does_not_make_codes_of_values_that_seldom_repeat():
+    rng = np.random.default_rng(0)
+    counts, died = rng.integers(10**6, size=(4_000, 2)), rng.random(4_000) < 0.18
+    found = cope.evaluate(one_step(counts, rng.integers(2, size=4_000), 1 * died), ALWAYS)
+    assert found.analysis.transitions.labels.whole == ("state_0", "state_1")

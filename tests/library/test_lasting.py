@@ -270,3 +270,16 @@ def test_classes_that_only_change_what_actions_do_are_found():
     result = cope.evaluate(problem.log(1_500, 12), problem.target, horizon=12)
     assert result.latent.classes == 2
     assert result.lower < problem.value(horizon=12) < result.upper
+
+
+def test_the_steps_before_a_final_outcome_are_no_classes():
+    """Staff have a habit, so the past predicts the action. Only the fifth step pays."""
+    rng, action = np.random.default_rng(2), np.zeros((3_000, 5), int)
+    x, noise = rng.standard_normal((2, *action.shape))
+    for step in range(5):
+        action[:, step] = rng.random(3_000) < expit(x[:, step] + action[:, step - 1] - 0.5)
+    reward = (x + 0.4 * action - 0.6 * earlier(action) + noise) * (np.arange(5) == 4)
+    found = cope.evaluate(panel(state=x, action=action, reward=reward), ALWAYS, horizon=5)
+    assert found.latent is None
+    assert found.by_step.value.to_numpy() == pytest.approx([0, 0, 0, 0, found.value], abs=2e-3)
+    assert is_near(found, -0.2, 0.15)

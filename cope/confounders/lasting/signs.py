@@ -11,7 +11,7 @@ import numpy as np
 
 from cope.confounders.latent.proxies import Proxy, levels_of
 from cope.core.arrays import Array, renumber
-from cope.core.conventions import FEW_ROWS
+from cope.core.conventions import FEW_ROWS, SURELY_SEEN
 from cope.core.endings import censored
 from cope.core.transitions import Transitions
 from cope.logs.few_values import MOST_VALUES
@@ -68,6 +68,7 @@ def find_signs(features: Features, whole: Transitions, proxies: Sequence[Proxy])
 
     # Where only endings are rewarded, the other rows say nothing. An event is part of the sequel.
     paid = log.terminated if log.extremes[0, 0] == log.extremes[0, 1] else everywhere
+    paid = paid & ~_at_unpaid_steps(log, paid)
     if paid.any() and np.ptp(log.reward[paid]):
         signs |= _of_reward(features, paid, _joined(state, log.action), of_pair)
 
@@ -107,6 +108,20 @@ def find_signs(features: Features, whole: Transitions, proxies: Sequence[Proxy])
         for name, sign in signs.items()
         if sign.seen.any() and np.ptp(sign.value[sign.seen])
     }
+
+
+def _at_unpaid_steps(log: Transitions, among: Array) -> Array:
+    """The rows at steps that pay all alike, too often for luck, as those before a final outcome do.
+
+    Classes would learn to count the steps from them.
+    """
+    step, reward = log.ordered.steps(log.terminated).astype(np.intp), log.reward
+    values, counts = np.unique(reward[among], return_counts=True)
+    if not len(values):
+        return among
+    others = np.bincount(step, among & (reward != values[counts.argmax()]))
+    expected = np.bincount(step, among) * (1 - counts.max() / counts.sum())
+    return np.asarray(((others == 0) & (expected > SURELY_SEEN))[step])
 
 
 def _of_reward(
