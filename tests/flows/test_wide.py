@@ -22,7 +22,8 @@ def test_the_flow_gives_what_the_library_does(shell, tmp_path):
     first, again = (shell.json(*arguments) for _ in range(2))
     found = first["policies"]["rule"]
     assert (found["value"], found["upper"]) == pytest.approx((expected.value, expected.upper))
-    assert (found["features"], len(found["balance"])) == (expected.features, 11)
+    assert (found["features"], len(found["balance"])) == (expected.features, len(expected.balance))
+    assert {"state_0", "predicted action"} <= set(found["balance"])
     assert not any(counts["computed"] for counts in again["stages"].values())
     page = (tmp_path / "report.html").read_text()
     assert 'id="features"' in page
