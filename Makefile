@@ -13,7 +13,7 @@ test: bytecode
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p cope
+	$(BIN)/mypy -p cope --num-workers 2
 	$(BIN)/lint-imports --no-logo --no-cache
 
 docs: .venv/installed-dev

@@ -18,7 +18,7 @@ from cope.environments.world import check_shares
 from cope.errors import InputError, unknown
 from cope.policies.resolve import FunctionPolicy
 
-SHAPES: dict[str, Callable[[Array], list[Array]]] = {
+SHAPES: dict[str, Callable[[Any], list[Any]]] = {
     "linear": lambda x: list(x),
     "smooth": lambda x: [x[0] * x[1], 1.5 * np.sin(1.5 * x[2]), x[3] ** 2 / 1.5, np.tanh(x[4])],
     "rough": lambda x: [

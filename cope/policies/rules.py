@@ -83,7 +83,9 @@ class Rules:
             key, count = join(keys, [int(column.max()) + 1 for column in keys])
             rule = np.full(count, rules)
             np.minimum.at(rule, key[: len(own)], own)
-            first = np.where(holds, np.minimum(first, rule[key[len(own) :]]), first)
+            at_sites = key[len(own) :]
+            matching = rule.take(at_sites)
+            np.minimum(first, matching, out=first, where=holds)
         return np.asarray(np.pad(self.chances, ((0, 1), (0, 0)))[first])
 
 

@@ -154,7 +154,8 @@ def _actions(sheet: Sheet, headings: Sequence[str], labels: Labels, chance: Arra
         parts.append((codes, values))
     joint, count = join([codes for codes, _ in parts], [len(values) for _, values in parts])
     rows = representatives(joint, count)
-    named = list(zip(*(values[codes[rows]] for codes, values in parts), strict=True))
+    columns: list[Any] = [values.take(codes.take(rows)) for codes, values in parts]
+    named = list(zip(*columns, strict=True))
     action = action_places([own if len(own) > 1 else own[0] for own in named], labels)[joint]
     if (bad := (action == UNKNOWN) & (chance > 0)).any():
         own = named[joint[row := int(np.argmax(bad))]]

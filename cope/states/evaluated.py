@@ -110,7 +110,8 @@ def posterior_features(transitions: Transitions, basis: Basis, dtype: Any) -> Po
     for place, (_, weight, points) in enumerate(confounder.each()):
         chi = basis(points)
         halves[int(place >= first)] += weight * chi
-        square += (weight * chi).astype(dtype)[:, :, None] * chi.astype(dtype)[:, None, :]
+        left, right = (weight * chi).astype(dtype)[:, :, None], chi.astype(dtype)[:, None, :]
+        square += left * right
     gap = halves[0] * np.sqrt(second / first) - halves[1] * np.sqrt(first / second)
     gap[:, 0] = 0
     return Posterior(halves.sum(axis=0), square, gap)

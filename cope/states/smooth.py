@@ -321,7 +321,9 @@ class Smooth(Features):
     def action_share(self) -> Array:
         """It counts as no less than can be told from zero: two standard errors."""
         fitted, error = propensity(self)
-        return np.asarray(np.maximum(fitted[self.site, self.transitions.action], 2 * error[:, 0]))
+        own, least = fitted[self.site, self.transitions.action], 2 * error[:, 0]
+        share: Array = np.maximum(own, least)
+        return share
 
     def _mean_given_pair(self) -> Array:
         """E[χ | s, a] at each group."""

@@ -100,7 +100,9 @@ def _sample(log: Transitions) -> tuple[Sample, Terms]:
 
 def _standardised(series: Array) -> Array:
     spread = np.where(np.ptp(series, axis=1) > 0, series.std(axis=1), np.inf)
-    return np.asarray((series - series.mean(axis=1, keepdims=True)) / spread[:, None], np.float32)
+    centred = series - series.mean(axis=1, keepdims=True)
+    scaled = centred / spread[:, None]
+    return np.asarray(scaled, np.float32)
 
 
 def _indices(points: Array, series: dict[str, Array]) -> tuple[Array, tuple[str, ...]]:

@@ -83,6 +83,8 @@ def _later(log: Transitions) -> Array:
     episode = opening.cumsum()
     later[:-1] *= episode[1:] == episode[:-1]
     while reach <= min(step.max(), 32):
-        later[:-reach] += DISCOUNT**reach * later[reach:] * (episode[reach:] == episode[:-reach])
+        is_same = episode[reach:] == episode[:-reach]
+        ahead = later[reach:] * is_same
+        later[:-reach] += DISCOUNT**reach * ahead
         reach *= 2
     return later
