@@ -34,7 +34,9 @@ def as_columns(transitions: Transitions, *, always: bool = False) -> Transitions
     columns = [_column(values) for values in zip(*labels.states, strict=True)]
     signs = _signs(transitions)
     numeric = [_is_number(transitions, column, signs) for column in columns]
-    if not (always or transitions.features is not None or _adds_up(transitions, columns, numeric)):
+    if not (
+        always or transitions.features is not None or _adds_up(transitions, columns, numeric, signs)
+    ):
         return transitions
     table = np.stack(
         [
@@ -165,7 +167,12 @@ def _is_number(transitions: Transitions, column: Column, signs: Sequence[Sign]) 
     return True
 
 
-def _adds_up(transitions: Transitions, columns: Sequence[Column], numeric: Sequence[bool]) -> bool:
+def _adds_up(
+    transitions: Transitions,
+    columns: Sequence[Column],
+    numeric: Sequence[bool],
+    signs: Sequence[Sign],
+) -> bool:
     """Whether a log of labels alone gains by it. If most states repeat, they can say no.
 
     Products of numbers are learned later, so with those a table must also earn Akaike's price.
@@ -179,7 +186,7 @@ def _adds_up(transitions: Transitions, columns: Sequence[Column], numeric: Seque
     if np.count_nonzero(visits == 1) > log.rows / 4 or log.draws is not None:
         return True
     freedom = np.count_nonzero(visits) - 1 - sum(len(levels) - 1 for _, levels in columns)
-    for totals, squares, _ in _signs(log) if freedom > 0 else ():
+    for totals, squares, _ in signs if freedom > 0 else ():
         left = divide(totals, visits)
         for code, _ in list(columns) * 8:  # Backfitting.
             left = left - divide(np.bincount(code, visits * left), np.bincount(code, visits))[code]
