@@ -234,6 +234,6 @@ def columns(result: Result) -> Table:
     ]
     labels = result.analysis.log.transitions.labels
     numbers = [h for h in labels.features if h not in (*labels.levels, *labels.derived)]
-    if 0 < len(numbers) < len(labels.state_headings) - len(labels.derived):
+    if 0 < len(numbers) < len(labels.state_headings):
         rows.append(("read as numbers", ", ".join(wording.first_few(numbers, 100))))
     return Table("columns", "Columns", (), rows)

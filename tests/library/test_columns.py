@@ -46,6 +46,12 @@ def test_a_policy_sees_no_ranks_and_balance_does():
     assert "rank of" not in str(found).partition("Columns:")[2]
 
 
+def test_the_summary_names_the_numbers_beside_a_ranked_column():
+    state = {"lab": np.exp(2 * X[:, 0]), "sex": np.where(X[:, 1] > 0, "f", "m")}
+    found = cope.evaluate(confounded(state, X[:, 0]), ALWAYS)
+    assert "read as numbers = state_lab" in " ".join(str(found).split())
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_rare_outcomes_do_not_make_codes_of_a_measurement(seed):
     rng = np.random.default_rng(seed)
